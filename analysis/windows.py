@@ -1,6 +1,7 @@
 """An SLO must hold for the messages of every window of sending. A window starts on each second.
 
 Arrays of counts have one item for each second of sending. With fewer seconds than a window, they are all one window.
+With a baseline around the sending, the windows that hold only its start or its end count too.
 """
 
 from collections.abc import Callable
@@ -21,15 +22,30 @@ def by_second(seconds: Slots, length: int) -> Integers:
     return counts
 
 
+def _edges(seconds: int, slo: Slo) -> tuple[Integers, Integers]:
+    """Where each window's part of the sending starts and ends."""
+    width = min(slo.window, seconds)
+    starts = np.arange(1 - width if slo.before else 0, seconds if slo.after else seconds - width + 1)
+    return np.maximum(starts, 0), np.minimum(starts + width, seconds)
+
+
 def in_windows(counts: Integers, slo: Slo) -> Integers:
-    before, width = np.concatenate([[0], counts.cumsum()]), min(slo.window, len(counts))
-    totals: Integers = before[width:] - before[:-width]
+    so_far, (starts, ends) = np.concatenate([[0], counts.cumsum()]), _edges(len(counts), slo)
+    totals: Integers = so_far[ends] - so_far[starts]
     return totals
+
+
+def worst_start(late: Integers, sent: Integers, slo: Slo) -> int | None:
+    """Negative if it lies in the baseline. None if the worst window is all of the sending."""
+    start, end = (int(edges[excess(late, sent, slo).argmax()]) for edges in _edges(len(sent), slo))
+    return None if end - start == len(sent) else start or end - slo.window
 
 
 def excess(late: Integers, sent: Integers, slo: Slo) -> Integers:
     """In each window, the late messages less those that its nearest-rank percentile allows. Above 0 is a miss."""
-    total = in_windows(sent, slo)
+    starts, ends = _edges(len(sent), slo)
+    baseline = np.where(starts, slo.after, slo.before) * (ends - starts < len(sent))
+    total = in_windows(sent, slo) + (baseline * (slo.window - ends + starts)).astype(np.int64)
     rank = np.ceil((slo.percentile / 100 * total).round(6)).astype(np.int64).clip(min=total.clip(max=1))
     found: Integers = in_windows(late, slo) - (total - rank)
     return found

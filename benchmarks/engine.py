@@ -56,7 +56,7 @@ def time_engine(plan: str, seed: int) -> tuple[float, int, float]:
     """CPU seconds, messages and the SLO's age."""
     (trial,), began = parse_plan(plan).trials, time.process_time()
     prediction = Prediction.of_trial(trial)
-    run = simulate(prediction.consumer, whole_sample(prediction), prediction.slo, seed)
+    run = simulate(prediction.consumer, whole_sample(prediction), seed)
     return time.process_time() - began, len(run.sample.sent), run.age_s
 
 

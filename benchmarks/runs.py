@@ -2,6 +2,7 @@
 
 import math
 import threading
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -95,4 +96,5 @@ def whole_sample(prediction: Prediction) -> Sample:
     waiting = prediction.consumer.workload.backlog
     traffic, warm_up_s = as_a_trial(prediction.backlog, waiting)
     seconds, work = np.arange(math.ceil(traffic.duration)), traffic.total + waiting
-    return Sample(-warm_up_s, traffic, waiting, seconds, work, warm_up_s, warm_up_s + prediction.backlog.end_s)
+    whole = Sample(-warm_up_s, traffic, waiting, seconds, work, warm_up_s, warm_up_s + prediction.backlog.end_s)
+    return replace(whole, slo=prediction.slo or whole.slo)

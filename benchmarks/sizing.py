@@ -27,6 +27,7 @@ from analysis.sizing.scenario import Scenario
 from benchmarks.runs import simulate_run
 from benchmarks.workloads import Draw, behaviours_of, scenario_of
 from experiment.behaviours import Behaviours, parse_keys
+from experiment.plan.trial import MAX_SECONDS
 
 MEDIAN_ERROR, NEAR, NEAR_SHARE, PASSING_SHARE = 0.03, 0.1, 0.9, 0.99
 EMULATORS = {"the default emulator": [], "scale_lag=5s and disorder=random": ["scale_lag=5s", "disorder=random"]}
@@ -36,13 +37,14 @@ RUNS = 3
 def emulated_ages(scenario: Scenario, consumer: Consumer, emulate: list[str], seeds: range) -> list[float]:
     """The SLO's statistic in its proof; infinite if that is invalid, or falls on a message never processed."""
     proof = proof_of(scenario, consumer, meets_slo=False)
-    plan = tomli_w.dumps({"trial": [proof.trial.model_dump(mode="json", exclude_unset=True, exclude_none=True)]})
+    trial = proof.trial.model_copy(update={"drain": MAX_SECONDS})  # so that even a bad miss has an age
+    plan = tomli_w.dumps({"trial": [trial.model_dump(mode="json", exclude_unset=True, exclude_none=True)]})
     ages = []
     for seed in seeds:
         keys = [*emulate, f"account_concurrency={proof.account_concurrency}", f"seed={seed}"]
         with tempfile.TemporaryDirectory() as name:
-            (trial,) = analyse(simulate_run(plan, keys, Path(name) / "run", share=proof.share)).result.trials
-        ages.append(trial.slo_age_s if trial.kind == "spike" and trial.valid and trial.slo_age_s else math.inf)
+            (found,) = analyse(simulate_run(plan, keys, Path(name) / "run", share=proof.share)).result.trials
+        ages.append(found.slo_age_s if found.kind == "spike" and found.valid and found.slo_age_s else math.inf)
     return ages
 
 

@@ -83,7 +83,7 @@ def scenario_of(seed: int) -> Scenario:
     slo = Slo(percentile, round(min(MAX_SLO_S, max(MIN_SLO_S, slo_s)), 1), **window)
     consumer = Consumer(Workload.model_validate(keys), mapping, account_concurrency=ACCOUNT_CONCURRENCY)
     traffic = Traffic(np.array([hold_s], float), np.array([peak], float), baseline, baseline)
-    return Scenario(consumer, traffic, slo, peaks_per_month=30)
+    return Scenario(consumer, traffic, slo.amid(baseline), peaks_per_month=30)
 
 
 def behaviours_of(seed: int) -> list[str]:

@@ -48,7 +48,7 @@ def _with_trials(gate: Gate, asked: Scenario, result: Result) -> Gate:
         TriedDeployment(Deployment.of(Consumer.of_trial(spike)), bool(one.slo_met), one.slo_age_s, bool(one.shortened))
         for spike, one in spikes_in(result)
         if one.slo_age_s is not None
-        and all(one.settings.get(key) == planned.get(key) for key in ("profile", "slo", "init", "backlog"))
+        and all(one.settings.get(key) == planned.get(key) for key in ("profile", "slo", "baseline", "init", "backlog"))
         and (not one.slo_met or _is_recommended(result, spike.mapping))
     ]
     return replace(gate, tried=tuple(tried))

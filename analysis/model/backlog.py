@@ -16,7 +16,7 @@ import numpy as np
 from analysis.model.traffic import NEGLIGIBLE, Traffic
 from experiment.arrays import Floats
 
-_SETTLE_S = 10  # at the baseline, before the traffic
+SETTLE_S = 10  # at the baseline, before the traffic
 _MAX_CLIMB_S = 6 * 3600  # to the baseline: half of the longest trial
 _AT_ONCE_S, _TIGHT = 1, 0.9  # a ramp that explains no miss, and a share of the ceiling that can
 
@@ -45,10 +45,10 @@ class Scaler:
         at_ceiling = np.divide(owed, max_spare, out=np.full_like(owed, np.inf), where=max_spare > 0)
         return np.where(final_spare <= max_spare, (final_spare - spare) / self.growth, at_ceiling)
 
-    def warm_up(self, rate: float) -> list[tuple[float, float, float]]:
+    def warm_up(self, rate: float, settle_s: float = SETTLE_S) -> list[tuple[float, float, float]]:
         """A profile's segments that bring a new mapping to a baseline: at half its scaling rate, so none need wait."""
         climb_s = min(math.ceil(2 * max(0, min(rate, self.ceiling) - self.floor) / self.growth), _MAX_CLIMB_S)
-        return [(climb_s, self.floor, rate), (_SETTLE_S, rate, rate)] if rate else []
+        return [(climb_s, self.floor, rate), (settle_s, rate, rate)] if rate else []
 
 
 class Backlog:

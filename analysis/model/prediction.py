@@ -16,11 +16,12 @@ import numpy as np
 from analysis.model.backlog import Backlog, backlog_of
 from analysis.model.consumer import Consumer
 from analysis.model.rare import rare_age_s
-from analysis.model.sample import WORK, Sample, samples_of
+from analysis.model.sample import WORK, Sample, is_slow_when_thin, samples_of
 from analysis.model.simulation import Simulation, simulate
 from analysis.model.throughput import Throughput
 from analysis.model.traffic import Traffic
 from analysis.student import t_exceeded
+from experiment.plan.profile import Profile
 from experiment.plan.slo import Slo
 from experiment.plan.trial import Spike
 
@@ -100,7 +101,7 @@ class Runs:
 
     def _run(self, count: int) -> list[Simulation]:
         def run(seed: int) -> Simulation:
-            return simulate(self.consumer, self.sample, self.slo, seed, unlucky=self.unlucky)
+            return simulate(self.consumer, self.sample, seed, unlucky=self.unlucky)
 
         with self._lock:
             seeds = range(len(self._runs), count)
@@ -123,7 +124,7 @@ class Prediction:
 
     @classmethod
     def of_trial(cls, trial: Spike) -> "Prediction":
-        return cls(Consumer.of_trial(trial), Traffic.of(trial.load), trial.slo)
+        return cls(Consumer.of_trial(trial), Traffic.of(trial.load), trial.judged_slo)
 
     @cached_property
     def throughput(self) -> Throughput:
@@ -156,19 +157,34 @@ class Prediction:
         """A likely run of the sample in which messages wait longest."""
         return max((runs.first for runs in self._of_each_sample(cautious=False)), key=lambda run: run.max_wait_s)
 
+    @cached_property
+    def _baseline(self) -> "Prediction | None":
+        """Of a window with nothing else in it, where that can fare worse than the peak."""
+        if not (
+            self.slo and (rate := self.slo.before) and is_slow_when_thin(self.consumer, rate) and self.backlog.drains
+        ):
+            return None
+        steady = Traffic.of(Profile.hold(rate, self.slo.window), before=rate)
+        return Prediction(self.consumer.with_workload(backlog=0), steady, self.slo.amid(0))
+
+    @property
+    def late_baseline(self) -> "Prediction | None":
+        """That window, if it is likely to miss the SLO. A trial otherwise takes the baseline to be on time."""
+        return self._baseline if self._baseline and not self._is_in_time(self._baseline.age_s) else None
+
     @property
     def age_s(self) -> float:
-        sample = self.likely.sample
+        sample, late = self.likely.sample, self.late_baseline
         is_whole = (
             sample.share == sample.pace == 1 and sample.traffic.duration >= self.traffic.duration and not sample.skips
         )
-        return max(
-            self.likely.median_age_s, 0 if is_whole else rare_age_s(self.throughput, self.traffic, self.slo, 0.5)
-        )
+        rare_s = 0 if is_whole else rare_age_s(self.throughput, self.traffic, self.slo, 0.5)
+        return max(self.likely.median_age_s, rare_s, late.age_s if late else 0)
 
     @property
     def cautious_age_s(self) -> float:
-        return max(self.rare_age_s, *(runs.unlucky_age_s for runs in self._contenders))
+        baseline_s = self._baseline.cautious_age_s if self._baseline else 0
+        return max(self.rare_age_s, baseline_s, *(runs.unlucky_age_s for runs in self._contenders))
 
     @cached_property
     def rare_age_s(self) -> float:
@@ -186,6 +202,7 @@ class Prediction:
         if held_s and in_window < 2:
             held_s = max(held_s, consumer.behaviours.idle_poll)
         likely_s = held_s + rare_age_s(self.throughput, self.traffic, self.slo, 0.5)
+        likely_s = max(likely_s, self._baseline.own_age_s if self._baseline else 0)
         return self.rare_age_s if self._is_in_time(likely_s) and not self._is_in_time(self.rare_age_s) else likely_s
 
     @property

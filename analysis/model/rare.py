@@ -24,6 +24,8 @@ def rare_age_s(throughput: Throughput, traffic: Traffic, slo: Slo | None, chance
     starts = np.linspace(0, traffic.duration - window_s, min(_MAX_WINDOWS, math.ceil(windows)))
     messages = traffic.sent_by(starts + window_s) - traffic.sent_by(starts)
     messages[0] += workload.backlog
+    if slo and slo.before:
+        messages = np.append(messages, slo.before * slo.window)
     messages = np.maximum(messages[messages >= min(1, messages.max())], 1)
     fills = throughput.fill_at(messages / window_s)
     late_share, fill = slo.late_share if slo else 0, float(fills.max())

@@ -37,6 +37,7 @@ _MIN_STEADY_S = 30  # the least that is simulated of one, besides the time that 
 _MIN_CONCURRENCY = (8, 50)  # in a share: always, and where its chance queues would otherwise blur the age
 _MIN_POLLERS, _MIN_GROUPS = 3, 50
 _MAX_BLUR = 0.02  # of an age: how much of the function's own time a share or a faster pace may add to it
+_MAX = Slo(100, math.inf)  # without an SLO, an age is the maximum
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Sample:
     work: float  # at full size and pace
     worst_s: float  # in `traffic`, when the closed form's worst backlog begins
     end_s: float  # and when the queue is empty, at the latest
+    slo: Slo = _MAX  # with the baseline only where the stretch borders on it
     kept_s: float = math.inf  # of any steady rate
     share: float = 1
     pace: float = 1
@@ -105,15 +107,13 @@ def as_a_trial(backlog: Backlog, waiting: int) -> tuple[Traffic, float]:
 
 
 def samples_of(consumer: Consumer, backlog: Backlog, slo: Slo | None, *, skipping: bool) -> list[Sample]:
-    throughput, window_s = Throughput(consumer), max(DEFAULT_WINDOW_S, slo.window if slo else 0)
-    late_share = slo.late_share if slo else 0
-    samples = []
-    for start_s, end_s in _stretches(throughput, backlog, window_s, late_share):
-        waiting, own = 0 if start_s else consumer.workload.backlog, backlog
-        if (start_s, end_s) != (0, backlog.traffic.duration):
+    throughput, judged, samples = Throughput(consumer), slo or _MAX, []
+    for start_s, end_s in _stretches(throughput, backlog, judged):
+        is_first, is_last = not start_s, end_s == backlog.traffic.duration
+        waiting, own = consumer.workload.backlog * is_first, backlog
+        if not (is_first and is_last):
             part = backlog.traffic.between(start_s, end_s)
-            after = backlog.traffic.after if end_s == backlog.traffic.duration else 0
-            own = backlog_of(replace(part, after=after), backlog.scaler, waiting)
+            own = backlog_of(replace(part, after=backlog.traffic.after * is_last), backlog.scaler, waiting)
         traffic, warm_up_s = as_a_trial(own, waiting)
         worst_s = warm_up_s + (own.start[own.spells[own.spell_waits.argmax()]] if len(own.spells) else 0)
         seconds, work = np.arange(max(1, math.ceil(traffic.duration - NEGLIGIBLE))), _work(throughput, traffic, waiting)
@@ -125,6 +125,7 @@ def samples_of(consumer: Consumer, backlog: Backlog, slo: Slo | None, *, skippin
             work,
             worst_s,
             min(warm_up_s + own.end_s, limits.MAX_RETENTION_S),
+            replace(judged, before=judged.before * is_first, after=judged.after * is_last),
         )
         if sample.work > WORK and skipping:
             sample = _without_steady_ends(throughput, sample, own, warm_up_s)
@@ -134,15 +135,20 @@ def samples_of(consumer: Consumer, backlog: Backlog, slo: Slo | None, *, skippin
     return samples
 
 
+def is_slow_when_thin(consumer: Consumer, rate: float) -> bool:
+    """Whether so low a rate is a risk of its own: its batches wait for their window, or many start cold."""
+    return bool(consumer.mapping.batch_window_s or (consumer.workload.init and rate < _QUIET_EPS))
+
+
 def _work(throughput: Throughput, traffic: Traffic, waiting: int) -> float:
     batches = (traffic.seconds * traffic.rates / throughput.fill_at(traffic.rates)).sum() + waiting / throughput.fill
     ticks = _MESSAGES_PER_BATCH * traffic.duration  # of the scaler, which are as quick as messages
     return float(batches + (traffic.total + waiting + ticks) / _MESSAGES_PER_BATCH) / throughput.success_share
 
 
-def _stretches(throughput: Throughput, backlog: Backlog, window_s: int, late_share: float) -> list[tuple[float, float]]:
+def _stretches(throughput: Throughput, backlog: Backlog, slo: Slo) -> list[tuple[float, float]]:
     """Step 1: around the worst window, the longest wait and, where thin traffic is a risk of its own, the quietest."""
-    traffic, consumer = backlog.traffic, throughput.consumer
+    traffic, consumer, window_s = backlog.traffic, throughput.consumer, max(DEFAULT_WINDOW_S, slo.window)
     if traffic.duration <= 2 * window_s:
         return [(0, traffic.duration)]
     edges = np.union1d(traffic.times, (backlog.start + backlog.seconds).clip(max=traffic.duration))
@@ -156,16 +162,19 @@ def _stretches(throughput: Throughput, backlog: Backlog, window_s: int, late_sha
     short = (1 - backlog.capacity / np.maximum(backlog.rate, NEGLIGIBLE)).clip(min=0)  # until the scaler reacts
     lag_s = consumer.cautious.behaviours.scale_lag + consumer.behaviours.scale_every
     np.add.at(roughness, np.searchsorted(edges[:-1], backlog.start, side="right") - 1, backlog.waits + short * lag_s)
-    starts = [_worst_window(edges, messages, roughness, window_s, late_share)]
+    starts = [_worst_window(edges, messages, roughness, window_s, slo.late_share)]
     felt = roughness * (messages > 0)
     if felt.max() > _STEADY * felt[(edges[1:] > starts[0]) & (edges[:-1] < starts[0] + window_s)].max():
         starts.append(edges[felt.argmax()] - window_s / 2)
-    if consumer.mapping.batch_window_s or (consumer.workload.init and rates.min() < _QUIET_EPS):
-        starts.append(_worst_window(edges, messages, -rates, window_s, late_share))
+    if is_slow_when_thin(consumer, rates.min()):
+        starts.append(_worst_window(edges, messages, -rates, window_s, slo.late_share))
+    if slo.before:  # the windows that reach into the baseline hold fewer messages, and so forgive fewer
+        starts += [0, *([traffic.duration] if backlog.end_s > traffic.duration else [])]
     found: list[tuple[float, float]] = []
     spells = backlog.start[backlog.spells]
     for start_s in np.clip(starts, 0, traffic.duration - window_s).tolist():
-        if not any(low <= start_s + window_s / 2 <= high for low, high in found):
+        reach_s = window_s / 2 * (0 < start_s < traffic.duration - window_s)  # by which a stretch may fall short of it
+        if not any(low <= start_s + reach_s and start_s + window_s - reach_s <= high for low, high in found):
             # A backlog that stands at either end is followed from its start to its end.
             met = (spells < start_s + window_s) & (spells + backlog.spell_seconds > start_s)
             end_s = (spells + backlog.spell_seconds)[met].max(initial=start_s + window_s)

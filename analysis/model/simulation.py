@@ -14,14 +14,12 @@ from analysis.windows import excess, lowest_age
 from experiment import limits
 from experiment.arrays import Floats, Integers
 from experiment.plan.messages import HotGroups
-from experiment.plan.slo import Slo
 
 if TYPE_CHECKING:
     from analysis.model.state import Engine
 
 _SPARE_S = 3600  # of the series, beyond thrice the time that the closed form takes to clear the queue
 _MIN_SHARE_BY_CHANCE = 0.25  # A smaller sample would magnify the chance in arrivals more than twofold, so it has none.
-_MAX = Slo(100, math.inf)
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ class Simulation:
         return np.asarray(np.interp(np.arange(math.ceil(len(values) * pace)) / pace, np.arange(len(values)), values))
 
 
-def simulate(consumer: Consumer, given: Sample, slo: Slo | None, seed: int, *, unlucky: bool = False) -> Simulation:
+def simulate(consumer: Consumer, given: Sample, seed: int, *, unlucky: bool = False) -> Simulation:
     """If `unlucky`, messages and their groups come at random, and the worst backlog just misses a scaler's step."""
     by_chance = unlucky and given.share / given.pace >= _MIN_SHARE_BY_CHANCE
     sample = replace(given, seed=seed if by_chance else None)  # a copy, so that its messages are not kept
@@ -100,7 +98,8 @@ def simulate(consumer: Consumer, given: Sample, slo: Slo | None, seed: int, *, u
         is_lost = ages > kept_s
         unprocessed, lost = np.bincount(sent_in[is_lost], minlength=sample.seconds), int(is_lost.sum())
         ages, sent_in = ages[~is_lost], sent_in[~is_lost]
-    slo, sent = slo or _MAX, sample.sent_each_second[sample.stand_ins]
+    slo = replace(sample.slo, before=sample.slo.before / weight, after=sample.slo.after / weight)
+    sent = sample.sent_each_second[sample.stand_ins]
 
     def real(age_s: float) -> float:
         return delay_s + max(age_s, age_s * pace - own_s)

@@ -63,8 +63,8 @@ class Space:
 
     @property
     def slo(self) -> Slo:
-        assert self.trial.slo, "a search needs an SLO"
-        return self.trial.slo
+        assert self.trial.judged_slo, "a search needs an SLO"
+        return self.trial.judged_slo
 
     @property
     def minimums(self) -> range:

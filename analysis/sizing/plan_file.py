@@ -88,7 +88,7 @@ def _notes(scenario: Scenario, proof: Proof) -> Iterator[str]:
         )
         if proof.table.keys() & {"peak", "traffic"}:
             yield "`size` reads the whole traffic, as the [size] table gives it, in place of the profile."
-    if proof.trial.slo != scenario.slo:
+    if str(proof.trial.slo) != str(scenario.slo):
         yield f"That stretch is worse than the whole, so its SLO is what the model expects there: {proof.trial.slo}."
     if function := proof.trial.function:
         yield (

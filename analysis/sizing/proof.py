@@ -10,6 +10,7 @@ import tomli_w
 
 from analysis.budget.demand import demand_of
 from analysis.budget.estimate import Allowance, Estimate
+from analysis.model.backlog import SETTLE_S
 from analysis.model.consumer import Consumer
 from analysis.model.prediction import Goal, Prediction
 from analysis.model.traffic import Traffic
@@ -18,7 +19,6 @@ from experiment import defaults, limits
 from experiment.errors import InputError
 from experiment.plan.plans import Plan, parse_plan
 from experiment.plan.profile import Profile
-from experiment.plan.slo import Slo
 from experiment.plan.steps import steps_of
 from experiment.plan.trial import MAX_MESSAGES, MAX_SECONDS, Spike
 from experiment.plan.units import format_duration
@@ -61,7 +61,7 @@ class _ProofLoad(NamedTuple):
 
 def spike_of(scenario: Scenario, consumer: Consumer) -> Spike:
     """The trial that puts the scenario's workload, traffic and SLO to this setting. Its warm-up suits the setting."""
-    return _spike(scenario, consumer, _load(scenario, consumer).profile)
+    return _spike(scenario, consumer, _load(scenario, consumer))
 
 
 def proof_of(scenario: Scenario, consumer: Consumer, *, meets_slo: bool) -> Proof:
@@ -71,7 +71,7 @@ def proof_of(scenario: Scenario, consumer: Consumer, *, meets_slo: bool) -> Proo
         planned = Prediction(consumer, Traffic.of(load.profile), slo)
         if not planned.reaches(Goal.CAUTIOUS) and math.isfinite(planned.cautious_age_s):
             slo = replace(slo, seconds=math.ceil(planned.cautious_age_s))
-    trial = _spike(replace(scenario, slo=slo), consumer, load.profile)
+    trial = _spike(replace(scenario, slo=slo), consumer, load)
     account = max(
         scenario.consumer.account_concurrency,
         demand_of(trial).expected_concurrency + (limits.MIN_UNRESERVED if consumer.reserved_concurrency else 0),
@@ -83,12 +83,12 @@ def proof_of(scenario: Scenario, consumer: Consumer, *, meets_slo: bool) -> Proo
     if outgrows and setting.max_pollers and setting.max_pollers * limits.POLLER_CONCURRENCY <= account:
         search_cap = account
     pollers = max(limits.MIN_POLLERS, consumer.max_concurrency // limits.POLLER_CONCURRENCY)
-    lowest = _spike(scenario, consumer.with_scaling(limits.MIN_POLLERS, pollers), load.profile)
+    lowest = _spike(scenario, consumer.with_scaling(limits.MIN_POLLERS, pollers), load)
     max_usd, search_trial_usd = (  # every trial of a search may drain for as long as its lowest minimum needs
         Estimate([Plan((one,)).attempts], defaults.EXPIRY_S, defaults.WAIT_S).costs["total"]
         for one in (trial, trial.model_copy(update={"drain": max(trial.drain_s, lowest.drain_s)}))
     )
-    table = _table(scenario, load, slo)
+    table = _table(scenario, load, trial)
     if consumer.reserved_concurrency != scenario.consumer.reserved_concurrency:
         table["advised_reservation"] = consumer.reserved_concurrency
     if consumer.retention_s != scenario.consumer.retention_s:
@@ -107,27 +107,28 @@ def _searched(scenario: Scenario, trial: Spike) -> Iterator[Spike]:
         yield trial.model_copy(update={"min_pollers": None, "max_pollers": None, "max_concurrency": scenario.cap})
 
 
-def _table(scenario: Scenario, load: _ProofLoad, slo: Slo | None) -> dict[str, Any]:
+def _table(scenario: Scenario, load: _ProofLoad, trial: Spike) -> dict[str, Any]:
     """What `size` needs besides the trial, to give the same answer from the plan."""
     table = {key: value for key, value in scenario.table.items() if key not in ("slo", "advised_reservation")}
     if not scenario.database:
         table["cap"] = scenario.cap or "none"
     if load.cut and table.keys() & {"peak", "traffic"}:
-        return table | ({"slo": str(scenario.slo)} if slo != scenario.slo else {})
+        return table | ({"slo": str(scenario.slo)} if str(trial.slo) != str(scenario.slo) else {})
     times = {"warm_up": load.warm_up_s or None, "cool_down": load.cool_down_s, "spacing": scenario.spacing_s or None}
-    table = {key: value for key, value in table.items() if key not in TRAFFIC_KEYS}
-    table |= {"baseline": round(load.before, 6)} if load.before else {}
+    table = {key: value for key, value in table.items() if key not in {*TRAFFIC_KEYS, "baseline"}}
+    table |= {"baseline": round(load.before, 6)} if load.before and not trial.baseline else {}
     return table | {key: format_duration(seconds) for key, seconds in times.items() if seconds is not None}
 
 
-def _spike(scenario: Scenario, consumer: Consumer, profile: Profile) -> Spike:
-    workload = consumer.workload
+def _spike(scenario: Scenario, consumer: Consumer, load: _ProofLoad) -> Spike:
+    workload, profile, slo = consumer.workload, load.profile, scenario.slo
     keys: dict[str, Any] = {"name": "proof", "kind": "spike"}
     if scenario.plan:
         keys["name"] = scenario.plan.trials[0].name
     keys |= workload.model_dump(mode="json", include={"memory", *workload.model_fields_set})
     keys |= consumer.trial.model_dump(mode="json", include=set(consumer.keys)) | {
-        "slo": scenario.slo and str(scenario.slo),
+        "slo": slo and str(slo),
+        "baseline": round(load.before, 6) if slo and slo.before else None,
         "profile": [step.model_dump(mode="json", exclude_none=True) for step in steps_of(profile)],
     }
     try:
@@ -149,8 +150,10 @@ def _load(scenario: Scenario, consumer: Consumer) -> _ProofLoad:
     traffic, backlog = scenario.traffic, prediction.backlog
     waiting = consumer.workload.backlog  # it stands from the first second, so nothing may come before it
     if len(traffic.rates) <= _MAX_STEPS:
-        warm_up = [] if waiting else backlog.scaler.warm_up(traffic.before)
-        tail_s = math.ceil(backlog.end_s - traffic.duration) if traffic.after else None
+        # A baseline that is itself too slow, as when its batches wait for their window, is sent for a whole window.
+        settle_s = scenario.slo.window if scenario.slo and prediction.late_baseline else SETTLE_S
+        warm_up = [] if waiting else backlog.scaler.warm_up(traffic.before, settle_s)
+        tail_s = math.ceil(backlog.end_s - traffic.duration) * backlog.drains if traffic.after else None
         whole = Profile([*warm_up, *_steps(traffic), (tail_s or 0, traffic.after, traffic.after)])
         if waiting and not whole.total:  # a trial must send something
             return _ProofLoad(Profile([*whole.segments, (1, 1, 1)]), cool_down_s=1)

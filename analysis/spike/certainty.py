@@ -40,8 +40,8 @@ class EarlyStop:
     """A profile's messages by the second in which they fall due. A backlog's are due in the first."""
 
     def __init__(self, trial: Spike) -> None:
-        assert trial.slo, "only an SLO has an outcome"
-        self.trial, self.slo = trial, trial.slo
+        assert trial.judged_slo, "only an SLO has an outcome"
+        self.trial, self.slo = trial, trial.judged_slo
         load = trial.load
         dues = np.array([load.due(second) for second in range(math.ceil(load.duration) + 1)])
         self._rates = np.diff(dues)

@@ -148,9 +148,9 @@ def _kinds_of_group(trial: Spike) -> list[tuple[float, float]]:
 
 
 def _miss_chance(trial: Spike, due: Integers, clumps: dict[int, Floats]) -> float:
-    assert trial.slo
+    assert trial.judged_slo
     draws, misses = np.random.default_rng(0), 0  # seeded, so that a run folder always gives the same findings
     for _ in range(_RUNS if clumps else 0):
         late = np.sum([size * draws.poisson(expected / size) for size, expected in clumps.items()], axis=0)
-        misses += bool((excess(late, due, trial.slo) > 0).any())
+        misses += bool((excess(late, due, trial.judged_slo) > 0).any())
     return misses / _RUNS

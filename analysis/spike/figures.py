@@ -121,9 +121,9 @@ class SpikeFacts(Facts):
 
         `age_s` is of the processed messages, and `spared` of the others count as prompt.
         """
-        if (slo := self.trial.slo) is None:
+        if (slo := self.trial.judged_slo) is None:
             return None
-        if self.sending_seconds <= slo.window:
+        if self.sending_seconds <= slo.window and not slo.before:
             return ages.slo_age(age_s, self.seen.unprocessed, slo, spared)
         return windows.worst_age(age_s, self.due_in, self.unprocessed, slo, spared)
 
@@ -133,14 +133,14 @@ class SpikeFacts(Facts):
 
     @property
     def slo_window_start_s(self) -> int | None:
-        """Of the window that gave `slo_age_s`. None if the profile is no longer than one."""
-        slo, seconds = self.trial.slo, self.sending_seconds
-        if slo is None or seconds <= slo.window:
+        """Of the window that gave `slo_age_s`. None if that is the whole profile."""
+        slo, seconds = self.trial.judged_slo, self.sending_seconds
+        if slo is None or (seconds <= slo.window and not slo.before):
             return None
         as_old = self.ages >= (math.inf if self.slo_age_s is None else self.slo_age_s)
         late = windows.by_second(self.due_in[as_old], seconds) + self.unprocessed
         sent = windows.by_second(self.due_in, seconds) + self.unprocessed
-        return int(windows.excess(late, sent, slo).argmax())
+        return windows.worst_start(late, sent, slo)
 
     @property
     def slo_met(self) -> bool | None:

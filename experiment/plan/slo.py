@@ -1,7 +1,7 @@
 """A bound on message age, from `SentTimestamp` to the end of processing."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from experiment.errors import InputError
 from experiment.plan.units import format_duration, parse_decimal, parse_duration
@@ -14,6 +14,9 @@ class Slo:
     percentile: float  # 100 is the maximum
     seconds: float
     window: int = DEFAULT_WINDOW_S  # it must hold for the messages sent in any so many seconds
+    # Messages a second before and after those that are judged. A window can reach into them, and they are on time.
+    before: float = 0
+    after: float = 0
 
     @classmethod
     def parse(cls, text: str) -> "Slo":
@@ -27,6 +30,9 @@ class Slo:
             if 0 < percentile <= 100 and seconds > 0:
                 return cls(percentile, seconds, int(window))
         raise InputError(f'{text[:40]!r} is not an SLO: write it like "p99 < 10s", "p99.9 < 1m over 5m" or "max < 30s"')
+
+    def amid(self, baseline: float) -> "Slo":
+        return replace(self, before=baseline, after=baseline)
 
     @property
     def late_share(self) -> float:

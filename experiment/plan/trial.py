@@ -9,13 +9,15 @@ from pydantic import Field, model_validator
 
 from experiment import limits
 from experiment.body import NUMBER_DIGITS
-from experiment.plan.fields import BadValue, Count, Seconds, SizesText, SloText, WholeSeconds, within
+from experiment.plan.fields import BadValue, Count, Number, Seconds, SizesText, SloText, WholeSeconds, within
 from experiment.plan.mapping import FIFO_BATCHING, PROPERTIES, Batching, MappingSetting, MinPollers
 from experiment.plan.own_function import RELAY_MARGIN_S, RELAY_MEMORY_MB, OwnFunction
 from experiment.plan.profile import Profile
+from experiment.plan.slo import Slo
 from experiment.plan.steps import Steps, profile_of, steps_of
 from experiment.plan.units import format_duration, format_size
 from experiment.plan.workload import Workload
+from experiment.traffic.series import MAX_RATE
 
 # The tool's own limits. Findings take about 55 bytes of memory for each message.
 MAX_MESSAGES = 50_000_000
@@ -247,12 +249,17 @@ class Spike(_Trial, MappingSetting):
 
     kind: Literal["spike"] = "spike"
     slo: SloText | None = None
+    baseline: Annotated[Number, within(0, MAX_RATE)] | None = None  # around the profile in production; it is not sent
     drain: Annotated[Seconds, within(0, MAX_SECONDS, format_duration)] | None = None  # to wait for an empty queue
     profile: Steps
 
     @cached_property
     def load(self) -> Profile:
         return profile_of(self.profile)
+
+    @property
+    def judged_slo(self) -> Slo | None:
+        return self.slo and self.slo.amid(self.baseline or 0)
 
     def until(self, elapsed: float) -> "Spike":
         """This trial, with only the start of its profile."""

@@ -38,6 +38,8 @@ def read_scenario(typed: Mapping[str, Any], live: LiveMapping | None = None) -> 
     texts = SizeOptions.merged(typed, table)
     options = validated(SizeOptions, texts)
     trial, stated = _trial(plan, options) if plan else (None, {})
+    if trial and trial.baseline and not typed.get("traffic"):
+        texts = {"baseline": trial.baseline} | texts
     if live:  # the queue's delay is part of what is deployed
         stated.pop("delay", None)
     keys = _outranked(given(Workload, stated), given(Workload, typed))
@@ -67,6 +69,7 @@ def read_scenario(typed: Mapping[str, Any], live: LiveMapping | None = None) -> 
         known=options.assumed,
     )
     source = read_source(options, trial, live, workload.backlog, setting.batch)
+    slo = options.slo or (trial.slo if trial else None)
     default_peaks = None if source.fills_month else _PEAKS_PER_MONTH
     if live or (trial and not given(MappingSetting, typed).keys() & _SCALING_KEYS):
         # Another batching is what the user would change to.
@@ -78,7 +81,7 @@ def read_scenario(typed: Mapping[str, Any], live: LiveMapping | None = None) -> 
     scenario = Scenario(
         consumer=consumer,
         traffic=source.traffic,
-        slo=options.slo or (trial.slo if trial else None),
+        slo=slo and slo.amid(0 if source.spacing_s else source.traffic.before),  # a recording shows its own baseline
         current=current,
         cap=_cap(options, asked),
         assumed=options.assumed,

@@ -204,8 +204,6 @@ def _today(scenario: Scenario, decision: Decision, current: Option) -> str:
 def _method(scenario: Scenario) -> Iterator[str]:
     consumer = scenario.consumer
     window = f", in the worst {span(scenario.slo.window)} of sending" if scenario.slo else ""
-    if scenario.slo and scenario.traffic.before and not scenario.spacing_s:
-        window += ". The baseline before the peak only warms the mapping: to judge it too, put it in a plan"
     yield (
         "An age runs from a message's sending to the end of its processing, with any cold start or retry and"
         f" {format_duration(consumer.behaviours.overhead)} of overhead{window}."

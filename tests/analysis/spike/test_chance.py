@@ -37,6 +37,6 @@ def test_the_chance_of_a_miss_with_no_waiting(keys, chance):
 def test_it_agrees_with_the_engine_where_nothing_waits(keys):
     trial = Spike.model_validate(BASE | keys)
     prediction = Prediction.of_trial(trial)
-    ages = [simulate(prediction.consumer, prediction.likely.sample, trial.slo, seed).age_s for seed in range(300)]
+    ages = [simulate(prediction.consumer, prediction.likely.sample, seed).age_s for seed in range(300)]
     missed = sum(age_s >= trial.slo.seconds for age_s in ages) / len(ages)
     assert without_waiting(trial, EarlyStop(trial).due) == pytest.approx(missed, abs=0.08)
