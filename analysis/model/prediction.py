@@ -9,15 +9,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 
 from analysis.model.backlog import Backlog, backlog_of
 from analysis.model.consumer import Consumer
 from analysis.model.rare import rare_age_s
-from analysis.model.sample import WORK, Sample, is_slow_when_thin, samples_of
+from analysis.model.sample import WORK, Sample, samples_of
 from analysis.model.simulation import Simulation, simulate
+from analysis.model.stretches import is_slow_when_thin
 from analysis.model.throughput import Throughput
 from analysis.model.traffic import Traffic
 from analysis.student import t_exceeded
@@ -78,7 +79,7 @@ class Runs:
         """The worst run, or the bound that Student's t puts on one more run if that is higher.
 
         A retry adds a whole visibility timeout, which says nothing of how ages scatter, so the bound leaves it out.
-        All of a window's messages scatter less than a share of them, by the root of that share.
+        All of a window's seconds scatter less than the share of them that was kept, by the root of that share.
         """
         ages = sorted(run.age_s for run in runs)
         alike = [age for age in ages if age < ages[len(ages) // 2] + self.consumer.visibility_timeout_s / 2]
@@ -93,7 +94,7 @@ class Runs:
     @property
     def _share(self) -> float:
         sample, window_s = self.sample, self.slo.window if self.slo else 1
-        return sample.share * min(1, sample.seconds / min(window_s, len(sample.stand_ins)))
+        return min(1, sample.seconds / min(window_s, len(sample.stand_ins)))
 
     @property
     def _work(self) -> float:
@@ -179,7 +180,8 @@ class Prediction:
             sample.share == sample.pace == 1 and sample.traffic.duration >= self.traffic.duration and not sample.skips
         )
         rare_s = 0 if is_whole else rare_age_s(self.throughput, self.traffic, self.slo, 0.5)
-        return max(self.likely.median_age_s, rare_s, late.age_s if late else 0)
+        worst = _worst([self.likely, *self._of_each_sample(False, rivals=True)])
+        return max(worst.median_age_s, rare_s, late.age_s if late else 0)
 
     @property
     def cautious_age_s(self) -> float:
@@ -259,14 +261,16 @@ class Prediction:
 
     @property
     def _contenders(self) -> list[Runs]:
-        """A quick scaler can be the worse, since it starts more environments cold.
+        """Another window of long traffic can be the worse. So can a quick scaler, which starts more environments cold.
 
-        So can even sending, which brings FIFO groups, and the ends of batching windows, into step.
+        So can even sending, which thins batches, and brings FIFO groups and the ends of batching windows into step.
         """
-        others = [self.likely]
-        if self.consumer.workload.fifo or self.consumer.mapping.batch_window_s:
-            others.append(_worst(self._of_each_sample(True, shuffled=self._is_on_the_tail, even=True)))
-        return [self.cautious, *(runs for runs in others if runs.first.age_s > _NEAR * self.cautious.first.age_s)]
+        cautious, shuffled = self.cautious, self._is_on_the_tail
+        rivals = self._of_each_sample(True, shuffled=shuffled, rivals=True)
+        even = _worst(self._of_each_sample(True, shuffled=shuffled, even=True))
+        near = [self.likely, *([even] if self.consumer.workload.fifo or self.consumer.mapping.batch_window_s else [])]
+        worst = _worst([cautious, even, *rivals])
+        return [cautious, worst, *(runs for runs in near if runs.first.age_s > _NEAR * cautious.first.age_s)]
 
     @property
     def _is_on_the_tail(self) -> bool:
@@ -275,26 +279,26 @@ class Prediction:
     def _is_in_time(self, age_s: float) -> bool:
         return not self.slo or age_s < self.slo.seconds
 
-    def _of_each_sample(self, cautious: bool, *, shuffled: bool = False, even: bool = False) -> list[Runs]:
+    def _of_each_sample(
+        self, cautious: bool, *, shuffled: bool = False, even: bool = False, rivals: bool = False
+    ) -> list[Runs]:
         """If a backlog stands in what was taken to be steady, nothing is left out after all."""
         consumer = self.consumer
         shuffled = shuffled and "disorder" not in consumer.known and not consumer.workload.fifo
-        if (cautious, shuffled, even) not in self._runs:
+        if (key := (cautious, shuffled, even, rivals)) not in self._runs:
             consumer = consumer.cautious if cautious else consumer
             consumer = consumer.assuming(disorder=math.inf) if shuffled else consumer
-            found = [Runs(consumer, sample, self.slo, cautious and not even) for sample in self._samples]
-            if any(runs.sample.skips and runs.first.is_unsettled for runs in found):
-                found = [Runs(consumer, sample, self.slo, cautious and not even) for sample in self._unskipped]
-            self._runs[cautious, shuffled, even] = found
-        return self._runs[cautious, shuffled, even]
+            for skipping in (True, False):
+                samples = self._samples(skipping=skipping, rivals=rivals)
+                found = [Runs(consumer, sample, self.slo, cautious and not even) for sample in samples]
+                if not any(runs.sample.skips and runs.first.is_unsettled for runs in found):
+                    break
+            self._runs[key] = found
+        return self._runs[key]
 
     @cached_property
-    def _samples(self) -> list[Sample]:
-        return samples_of(self.consumer, self.backlog, self.slo, skipping=True)
-
-    @cached_property
-    def _unskipped(self) -> list[Sample]:
-        return samples_of(self.consumer, self.backlog, self.slo, skipping=False)
+    def _samples(self) -> Callable[..., list[Sample]]:
+        return cache(partial(samples_of, self.consumer, self.backlog, self.slo))
 
 
 predict = lru_cache(maxsize=24)(Prediction)

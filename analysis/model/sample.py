@@ -17,20 +17,19 @@ import numpy as np
 
 from analysis.model.backlog import Backlog, backlog_of
 from analysis.model.consumer import Consumer
+from analysis.model.stretches import Stretches
 from analysis.model.throughput import SEND_EVERY_S, Throughput
 from analysis.model.traffic import NEGLIGIBLE, Traffic
 from experiment import limits
 from experiment.arrays import Floats, Integers, Slots
 from experiment.plan.profile import Profile
-from experiment.plan.slo import DEFAULT_WINDOW_S, Slo
+from experiment.plan.slo import Slo
 
 WORK = 50_000  # batches in one simulation, if the steps allow it
 MAX_MESSAGES = 3_000_000  # in one simulation, whatever they allow
 _MAX_SECONDS = 16 * 86_400  # likewise, of sending
 _MESSAGES_PER_BATCH = 10  # take as long to simulate as the batch itself
 _CHANCE_S, _MAX_CHANCES = 0.1, 20_000  # the stretches among which messages fall by chance: the shortest, and the most
-_QUIET_EPS = 10  # below it, a few cold starts can be a large share of a window's messages
-_WINDOWS = 500  # the worst window is taken to begin or end with one of so many roughest steps
 _STEADY = 1.02  # rates within this ratio count as one
 _WORTH_SKIPPING = 0.7  # of the messages or the time, at most, that may be left to simulate
 _MIN_STEADY_S = 30  # the least that is simulated of one, besides the time that it takes to settle
@@ -73,7 +72,9 @@ class Sample:
             stretches = min(math.ceil(traffic.duration / _CHANCE_S), _MAX_CHANCES)
             times = np.union1d(times, np.linspace(0, traffic.duration, stretches + 1))
             shares = np.diff(traffic.sent_by(times)).clip(min=0)
-            sent = np.append(0, np.random.default_rng(self.seed).multinomial(count, shares / shares.sum()).cumsum())
+            draws = round(count * weight)  # all the real messages, or a sample would magnify that chance
+            drawn = np.random.default_rng(self.seed).multinomial(draws, shares / shares.sum())
+            sent = np.append(0, drawn.cumsum() * count / draws)
         if count > (ticks := math.ceil(traffic.duration / tick_s)):
             due = (np.interp(np.arange(ticks + 1) * tick_s, times, sent) + NEGLIGIBLE).astype(int)
             paced = np.repeat((np.arange(ticks) + 0.5) * SEND_EVERY_S, np.diff(due))
@@ -106,9 +107,10 @@ def as_a_trial(backlog: Backlog, waiting: int) -> tuple[Traffic, float]:
     return whole, warm_up.duration
 
 
-def samples_of(consumer: Consumer, backlog: Backlog, slo: Slo | None, *, skipping: bool) -> list[Sample]:
+def samples_of(consumer: Consumer, backlog: Backlog, slo: Slo | None, *, skipping: bool, rivals: bool) -> list[Sample]:
     throughput, judged, samples = Throughput(consumer), slo or _MAX, []
-    for start_s, end_s in _stretches(throughput, backlog, judged):
+    stretches = Stretches(throughput, backlog, judged)
+    for start_s, end_s in stretches.rivals() if rivals else stretches.worst():
         is_first, is_last = not start_s, end_s == backlog.traffic.duration
         waiting, own = consumer.workload.backlog * is_first, backlog
         if not (is_first and is_last):
@@ -135,72 +137,10 @@ def samples_of(consumer: Consumer, backlog: Backlog, slo: Slo | None, *, skippin
     return samples
 
 
-def is_slow_when_thin(consumer: Consumer, rate: float) -> bool:
-    """Whether so low a rate is a risk of its own: its batches wait for their window, or many start cold."""
-    return bool(consumer.mapping.batch_window_s or (consumer.workload.init and rate < _QUIET_EPS))
-
-
 def _work(throughput: Throughput, traffic: Traffic, waiting: int) -> float:
     batches = (traffic.seconds * traffic.rates / throughput.fill_at(traffic.rates)).sum() + waiting / throughput.fill
     ticks = _MESSAGES_PER_BATCH * traffic.duration  # of the scaler, which are as quick as messages
     return float(batches + (traffic.total + waiting + ticks) / _MESSAGES_PER_BATCH) / throughput.success_share
-
-
-def _stretches(throughput: Throughput, backlog: Backlog, slo: Slo) -> list[tuple[float, float]]:
-    """Step 1: around the worst window, the longest wait and, where thin traffic is a risk of its own, the quietest."""
-    traffic, consumer, window_s = backlog.traffic, throughput.consumer, max(DEFAULT_WINDOW_S, slo.window)
-    if traffic.duration <= 2 * window_s:
-        return [(0, traffic.duration)]
-    edges = np.union1d(traffic.times, (backlog.start + backlog.seconds).clip(max=traffic.duration))
-    messages = np.diff(traffic.sent_by(edges))
-    rates = messages / np.diff(edges)
-    messages[0] += consumer.workload.backlog
-    # A quick guess at how long the messages of each step wait. A rise adds cold starts, and a high rate queues.
-    rise = np.maximum(0, np.diff(rates, prepend=traffic.before)) / np.maximum(rates, NEGLIGIBLE)
-    roughness = rise * (consumer.behaviours.cold_start + consumer.workload.init)
-    roughness += throughput.slot_s * rates / max(traffic.peak, NEGLIGIBLE) / 4
-    short = (1 - backlog.capacity / np.maximum(backlog.rate, NEGLIGIBLE)).clip(min=0)  # until the scaler reacts
-    lag_s = consumer.cautious.behaviours.scale_lag + consumer.behaviours.scale_every
-    np.add.at(roughness, np.searchsorted(edges[:-1], backlog.start, side="right") - 1, backlog.waits + short * lag_s)
-    starts = [_worst_window(edges, messages, roughness, window_s, slo.late_share)]
-    felt = roughness * (messages > 0)
-    if felt.max() > _STEADY * felt[(edges[1:] > starts[0]) & (edges[:-1] < starts[0] + window_s)].max():
-        starts.append(edges[felt.argmax()] - window_s / 2)
-    if is_slow_when_thin(consumer, rates.min()):
-        starts.append(_worst_window(edges, messages, -rates, window_s, slo.late_share))
-    if slo.before:  # the windows that reach into the baseline hold fewer messages, and so forgive fewer
-        starts += [0, *([traffic.duration] if backlog.end_s > traffic.duration else [])]
-    found: list[tuple[float, float]] = []
-    spells = backlog.start[backlog.spells]
-    for start_s in np.clip(starts, 0, traffic.duration - window_s).tolist():
-        reach_s = window_s / 2 * (0 < start_s < traffic.duration - window_s)  # by which a stretch may fall short of it
-        if not any(low <= start_s + reach_s and start_s + window_s - reach_s <= high for low, high in found):
-            # A backlog that stands at either end is followed from its start to its end.
-            met = (spells < start_s + window_s) & (spells + backlog.spell_seconds > start_s)
-            end_s = (spells + backlog.spell_seconds)[met].max(initial=start_s + window_s)
-            found.append((float(spells[met].min(initial=start_s)), min(float(end_s), traffic.duration)))
-    return found
-
-
-def _worst_window(edges: Floats, messages: Floats, roughness: Floats, window_s: float, share: float) -> float:
-    """The start of the window in which that share of the messages is above the highest roughness."""
-    roughest = np.argsort(np.where(messages > 0, -roughness, np.inf), kind="stable")[:_WINDOWS]
-    starts = np.clip(np.concatenate((edges[roughest], edges[roughest + 1] - window_s)), 0, edges[-1] - window_s)
-
-    def in_each(counts: Floats) -> Floats:
-        so_far = np.append(0, np.cumsum(counts))
-        return np.asarray(np.interp(starts + window_s, edges, so_far) - np.interp(starts, edges, so_far))
-
-    levels, sent = np.unique(roughness[messages > 0]), np.maximum(in_each(messages), 1)
-    low, high, best = 0, len(levels), 0
-    while low < high:
-        middle = (low + high) // 2
-        shares = in_each(messages * (roughness >= levels[middle])) / sent
-        if shares.max() > share + NEGLIGIBLE:
-            low, best = middle + 1, int(shares.argmax())
-        else:
-            high = middle
-    return float(starts[best])
 
 
 def _without_steady_ends(throughput: Throughput, sample: Sample, backlog: Backlog, warm_up_s: float) -> Sample:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from analysis.model.state import Engine
 
 _SPARE_S = 3600  # of the series, beyond thrice the time that the closed form takes to clear the queue
-_MIN_SHARE_BY_CHANCE = 0.25  # A smaller sample would magnify the chance in arrivals more than twofold, so it has none.
 
 
 @dataclass(frozen=True)
@@ -83,8 +82,7 @@ class Simulation:
 
 def simulate(consumer: Consumer, given: Sample, seed: int, *, unlucky: bool = False) -> Simulation:
     """If `unlucky`, messages and their groups come at random, and the worst backlog just misses a scaler's step."""
-    by_chance = unlucky and given.share / given.pace >= _MIN_SHARE_BY_CHANCE
-    sample = replace(given, seed=seed if by_chance else None)  # a copy, so that its messages are not kept
+    sample = replace(given, seed=seed if unlucky else None)  # a copy, so that its messages are not kept
     engine = run_engine(consumer, sample, seed, unlucky)
     pace, weight = sample.pace, sample.pace / sample.share
     totals: Any = engine.state

@@ -5,6 +5,7 @@ import pytest
 
 from analysis.model import sample
 from analysis.model.prediction import Prediction
+from analysis.model.stretches import Stretches
 from analysis.model.traffic import Traffic
 from consumers import consumer_of, predict, spike
 
@@ -22,7 +23,8 @@ CASES = {
 
 def whole(prediction, monkeypatch):
     monkeypatch.setattr(sample, "WORK", 10**9)
-    monkeypatch.setattr(sample, "_stretches", lambda throughput, backlog, *_: [(0, backlog.traffic.duration)])
+    monkeypatch.setattr(Stretches, "worst", lambda _: [(0, prediction.traffic.duration)])
+    monkeypatch.setattr(Stretches, "rivals", lambda _: [])
     return Prediction(prediction.consumer, prediction.traffic, prediction.slo)
 
 
@@ -34,7 +36,7 @@ def test_each_step_keeps_the_age(consumer, traffic, slo, step, monkeypatch):
     likely_s, cautious_s = sampled.age_s, sampled.cautious_age_s
     exact = whole(sampled, monkeypatch)
     assert len(exact.likely.sample.sent) > 3 * len(taken.sent)
-    assert likely_s == pytest.approx(exact.likely.first.age_s, rel=0.15 if step == "start_s" else 0.05)
+    assert likely_s == pytest.approx(exact.likely.first.age_s, rel=0.05)
     assert exact.glance.age_s <= 1.02 * cautious_s < 1.5 * exact.glance.age_s
 
 

@@ -1,0 +1,109 @@
+"""The stretches of long traffic that are worth simulating, picked by the closed-form backlog."""
+
+import numpy as np
+
+from analysis.model.backlog import Backlog
+from analysis.model.consumer import Consumer
+from analysis.model.throughput import Throughput
+from analysis.model.traffic import NEGLIGIBLE
+from experiment.arrays import Floats
+from experiment.plan.slo import DEFAULT_WINDOW_S, Slo
+
+Stretch = tuple[float, float]  # its start and its end
+
+_QUIET_EPS = 10  # below it, a few cold starts can be a large share of a window's messages
+_WINDOWS = 500  # the worst window is taken to begin or end with one of so many roughest steps
+_MAX_RIVALS = 7
+
+
+def is_slow_when_thin(consumer: Consumer, rate: float) -> bool:
+    """Whether so low a rate is a risk of its own: its batches wait for their window, or many start cold."""
+    return bool(consumer.mapping.batch_window_s or (consumer.workload.init and rate < _QUIET_EPS))
+
+
+class Stretches:
+    """A step's roughness is a quick guess at how long its messages wait."""
+
+    def __init__(self, throughput: Throughput, backlog: Backlog, slo: Slo) -> None:
+        self._backlog, self._slo, self._consumer = backlog, slo, throughput.consumer
+        traffic, behaviours, workload = backlog.traffic, self._consumer.behaviours, self._consumer.workload
+        self._window_s = max(DEFAULT_WINDOW_S, slo.window)
+        self._last_s = traffic.duration - self._window_s  # at which a window can start
+        self._edges = np.union1d(traffic.times, (backlog.start + backlog.seconds).clip(max=traffic.duration))
+        self._messages = np.diff(traffic.sent_by(self._edges))
+        self._rates = rates = self._messages / np.diff(self._edges)
+        self._messages[0] += workload.backlog
+        # A rise adds cold starts, a high rate queues, and capacity stays short until the scaler reacts.
+        rise = np.maximum(0, np.diff(rates, prepend=traffic.before)) / np.maximum(rates, NEGLIGIBLE)
+        self._roughness = rise * (behaviours.cold_start + workload.init)
+        self._roughness += throughput.slot_s * rates / max(traffic.peak, NEGLIGIBLE) / 4
+        short = (1 - backlog.capacity / np.maximum(backlog.rate, NEGLIGIBLE)).clip(min=0)
+        lag_s = self._consumer.cautious.behaviours.scale_lag + behaviours.scale_every
+        steps = np.searchsorted(self._edges[:-1], backlog.start, side="right") - 1
+        np.add.at(self._roughness, steps, backlog.waits + short * lag_s)
+
+    def worst(self) -> list[Stretch]:
+        """Around the worst window, the longest wait and, where thin traffic is a risk of its own, the quietest."""
+        traffic, window_s, felt = self._backlog.traffic, self._window_s, self._roughness * (self._messages > 0)
+        if self._last_s <= window_s:
+            return [(0, traffic.duration)]
+        starts = [self._worst_window(self._roughness)[0], self._edges[felt.argmax()] - window_s / 2]
+        if felt.max() == felt[self._within((starts[0], starts[0] + window_s))].max():
+            starts.pop()
+        if is_slow_when_thin(self._consumer, self._rates.min()):
+            starts.append(self._worst_window(-self._rates)[0])
+        if self._slo.before:  # the windows that reach into the baseline hold fewer messages, and so forgive fewer
+            starts += [0, self._last_s] if self._backlog.end_s > traffic.duration else [0]
+        found: list[Stretch] = []
+        for start_s in np.clip(starts, 0, self._last_s).tolist():
+            slack_s = window_s / 2 * (0 < start_s < self._last_s)  # by which another stretch may fall short of it
+            if not any(low <= start_s + slack_s and start_s + window_s - slack_s <= high for low, high in found):
+                found.append(self._around(start_s))
+        return found
+
+    def rivals(self) -> list[Stretch]:
+        """Around the next worst windows. Among many that are alike, the guess cannot tell which fares worst."""
+        found, roughness = self.worst(), self._roughness.copy()
+        picked = len(found)
+        while len(found) < picked + _MAX_RIVALS and self._last_s > self._window_s:
+            for stretch in found:
+                roughness[self._within(stretch)] = 0
+            start_s, level = self._worst_window(roughness)
+            if not level:
+                break
+            found.append(self._around(start_s))
+        shifted = np.clip(found[0][0] + np.array([-0.5, 0.5]) * self._window_s, 0, self._last_s).tolist()
+        return [*found[picked:], *map(self._around, shifted)] if len(found) > picked else []
+
+    def _within(self, stretch: Stretch) -> slice:
+        """The steps that overlap it."""
+        return slice(self._edges.searchsorted(stretch[0], "right") - 1, self._edges.searchsorted(stretch[1]))
+
+    def _around(self, start_s: float) -> Stretch:
+        """The window from then, with any backlog that stands at either end followed from its start to its end."""
+        backlog, end_s = self._backlog, start_s + self._window_s
+        spells = backlog.start[backlog.spells]
+        met = (spells < end_s) & (spells + backlog.spell_seconds > start_s)
+        end_s = float((spells + backlog.spell_seconds)[met].max(initial=end_s))
+        return float(spells[met].min(initial=start_s)), min(end_s, backlog.traffic.duration)
+
+    def _worst_window(self, roughness: Floats) -> tuple[float, float]:
+        """The start of the window in which the SLO's late share is above the highest roughness, and that roughness."""
+        edges, messages, window_s = self._edges, self._messages, self._window_s
+        roughest = np.argsort(np.where(messages > 0, -roughness, np.inf), kind="stable")[:_WINDOWS]
+        starts = np.clip(np.concatenate((edges[roughest], edges[roughest + 1] - window_s)), 0, self._last_s)
+
+        def in_each(counts: Floats) -> Floats:
+            so_far = np.append(0, np.cumsum(counts))
+            return np.asarray(np.interp(starts + window_s, edges, so_far) - np.interp(starts, edges, so_far))
+
+        levels, sent = np.unique(roughness[messages > 0]), np.maximum(in_each(messages), 1)
+        low, high, best = 0, len(levels), 0
+        while low < high:
+            middle = (low + high) // 2
+            shares = in_each(messages * (roughness >= levels[middle])) / sent
+            if shares.max() > self._slo.late_share + NEGLIGIBLE:
+                low, best = middle + 1, int(shares.argmax())
+            else:
+                high = middle
+        return float(starts[best]), float(levels[low - 1]) if low else 0
