@@ -176,8 +176,7 @@ def _changed(scan: Scan, scenario: Scenario, choice: Prediction, cost: float) ->
 
 
 def _pollers_usd(scenario: Scenario, consumer: Consumer) -> float:
-    cost = monthly_cost(scenario, scenario.predict(consumer))
-    return round(cost.poller_floor + cost.pollers_above, 2)
+    return monthly_cost(scenario, scenario.predict(consumer)).pollers
 
 
 def _maximum(mapping: MappingSetting) -> int | None:

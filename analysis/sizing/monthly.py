@@ -81,7 +81,7 @@ def scheduled(scenario: Scenario, prediction: Prediction, choice: Option) -> Sch
     running = lowest.capacity[lowest.spells[lowest.spell_seconds > budget]] / eps
     early_s = scenario.times_per_month * LEAD_S * float(np.maximum(0, minimum - running).sum())
     cost = cents(_pollers(scenario, limits.MIN_POLLERS * MONTH_S + _above_floor(scenario, lowest) / eps + early_s))
-    saves = round(always.poller_floor + always.pollers_above - cost, 2)
+    saves = round(always.pollers - cost, 2)
     if saves <= 0 or minimum == limits.MIN_POLLERS:
         return None
     peaks = round(scenario.times_per_month * len(running), 1)

@@ -57,14 +57,9 @@ def _next_step(sizing: Sizing) -> str:
     return "This is a model's answer. Add --plan FILE to write the spike that would prove it, and run that on AWS."
 
 
-def _poller_cost(option: Option) -> float:
-    """The part of the bill that the setting decides, and that needs no guess at how full the batches are."""
-    return round(option.usd_month.poller_floor + option.usd_month.pollers_above, 2)
-
-
 def _points(options: list[Option], ages: list[float]) -> Plotly:
     return {
-        "x": [_poller_cost(option) for option in options],
+        "x": [option.usd_month.pollers for option in options],
         "y": [round(age, 2) if math.isfinite(age) else None for age in ages],
         "text": [setting_words(option) for option in options],
         "hovertemplate": "%{text}<br>$%{x:,.2f} a month, %{y:,} s<extra></extra>",
@@ -96,5 +91,5 @@ def _chart(sizing: Sizing, choices: dict[str, Option]) -> Chart:
 
 def _pointer(option: Option) -> Plotly:
     arrow = {"ax": 30, "ay": -55, "standoff": 12, "arrowhead": 0, "arrowwidth": 1.5, "arrowcolor": GREEN}
-    place = {"x": _poller_cost(option), "y": option.age_random_s, "xanchor": "left"}
+    place = {"x": option.usd_month.pollers, "y": option.age_random_s, "xanchor": "left"}
     return {"text": f"<b>{short_name(option)}</b>", "font": {"size": 14}, "bgcolor": "white", **place, **arrow}

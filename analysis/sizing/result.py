@@ -34,6 +34,11 @@ class MonthlyCost(Finding):
     total: Range
     likely: float  # the total, with batches as full as the model expects
 
+    @property
+    def pollers(self) -> float:
+        """The part of the bill that the setting decides, and that needs no guess at how full the batches are."""
+        return round(self.poller_floor + self.pollers_above, 2)
+
 
 class Option(Setting):
     """One setting of the mapping, and how the traffic fares under it."""
