@@ -1,8 +1,16 @@
-"""The names of numpy's arrays."""
+"""The names of numpy's arrays, and the runs in an array of flags."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Slots = NDArray[np.int32]  # the second, or other slot of time, of each message
+
+
+def runs(flags: Flags, max_gap: int = 0) -> list[tuple[int, int]]:
+    """Where each run of true values starts, and where it has ended."""
+    places = np.flatnonzero(flags)
+    parts = np.split(places, np.flatnonzero(np.diff(places) > max_gap + 1) + 1)
+    return [(int(part[0]), int(part[-1]) + 1) for part in parts if len(part)]

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from analysis.audit.metrics import HOUR_MINUTES, HOUR_S, MINUTE_S, Flags, Metrics
+from analysis.audit.metrics import HOUR_MINUTES, HOUR_S, MINUTE_S, Metrics
 from analysis.live import LiveDeployment
 from analysis.model.traffic import NEGLIGIBLE, Traffic
-from experiment.arrays import Floats
+from experiment.arrays import Flags, Floats
 
 _BURST_S = 1
 _SIGMAS = 5  # above its mean, the most that a count reaches when messages arrive independently

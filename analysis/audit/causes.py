@@ -4,14 +4,14 @@ import numpy as np
 
 from analysis.audit.bursts import even_traffic
 from analysis.audit.consumer import consumer_of
-from analysis.audit.metrics import MINUTE_S, Flags, Metrics, known, peak, total, weighted_mean
+from analysis.audit.metrics import MINUTE_S, Metrics, known, peak, total, weighted_mean
 from analysis.audit.result import IncidentCause
 from analysis.audit.slowdown import Slowdown
 from analysis.live import LiveDeployment
 from analysis.model.backlog import Scaler, backlog_of
 from analysis.model.throughput import Throughput
 from experiment import limits
-from experiment.arrays import Floats
+from experiment.arrays import Flags, Floats
 
 _FAILING = 0.05  # this share of errors reportedly costs three quarters of the throughput...
 _SOME_FAILING = 0.01  # ...and this one a fifth

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from analysis.audit.ages import allowed_failing, failures_until_late
-from analysis.audit.metrics import HOUR_MINUTES, MINUTE_S, Flags, Metrics, peak, runs
+from analysis.audit.metrics import HOUR_MINUTES, MINUTE_S, Metrics, peak
 from analysis.live import LiveDeployment
 from experiment import limits
-from experiment.arrays import Floats
+from experiment.arrays import Flags, Floats, Integers, runs
 from experiment.plan.slo import Slo
 
 _LATE_MINUTES = 15  # by which SQS's metrics can reportedly lag, at the period's end and when a queue wakes
@@ -83,7 +82,7 @@ def _sent_before(minutes: Metrics) -> Floats:
     return np.append(0, np.cumsum(np.nan_to_num(minutes.sent)))
 
 
-def _under_way(hours: Metrics, deployment: LiveDeployment) -> NDArray[np.int64]:
+def _under_way(hours: Metrics, deployment: LiveDeployment) -> Integers:
     """The most minutes from a send to its delete, around each hour. The two counts are stamped up to a minute apart."""
     age_s = np.nan_to_num(np.fmax(hours.age, np.append(hours.age[1:], np.nan)))
     return np.asarray(np.ceil((deployment.delay_s + age_s) / MINUTE_S) + 1, np.int64)

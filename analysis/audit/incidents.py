@@ -9,11 +9,11 @@ import numpy as np
 
 from analysis.audit.ages import with_hidden_ages
 from analysis.audit.causes import cause_of, queued
-from analysis.audit.metrics import MINUTE_S, Metrics, known, peak, runs, total
+from analysis.audit.metrics import MINUTE_S, Metrics, known, peak, total
 from analysis.audit.result import Incident, IncidentMetrics
 from analysis.audit.slowdown import MeanInvocation, Slowdown, slowdown_of, usual_work
 from analysis.live import LiveDeployment
-from experiment.arrays import Floats
+from experiment.arrays import Floats, runs
 from experiment.plan.slo import Slo
 
 MARGIN_MINUTES = 10  # kept on either side of an incident

@@ -4,11 +4,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from experiment.arrays import Floats
-
-Flags = NDArray[np.bool_]
+from experiment.arrays import Flags, Floats
 
 MINUTE_S = 60
 HOUR_S = 3600
@@ -109,10 +106,3 @@ def exceeds(counts: Floats, others: Floats) -> bool:
 def weighted_mean(means: Floats, counts: Floats) -> float | None:
     weight = total(counts[~np.isnan(means)])
     return total(means * counts) / weight if weight else None
-
-
-def runs(flags: Flags, max_gap: int = 0) -> list[tuple[int, int]]:
-    """Where each run of true values starts, and where it has ended."""
-    places = np.flatnonzero(flags)
-    parts = np.split(places, np.flatnonzero(np.diff(places) > max_gap + 1) + 1)
-    return [(int(part[0]), int(part[-1]) + 1) for part in parts if len(part)]

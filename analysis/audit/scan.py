@@ -10,10 +10,11 @@ from analysis.audit.ages import allowed_failing, with_one_retry
 from analysis.audit.changes import SettingChange, last_change
 from analysis.audit.gaps import deletes_fall_short, gap_hours
 from analysis.audit.incidents import MARGIN_MINUTES, only_stragglers
-from analysis.audit.metrics import HOUR_MINUTES, MINUTE_S, OF_FUNCTION, Metrics, exceeds, known, runs, total
+from analysis.audit.metrics import HOUR_MINUTES, MINUTE_S, OF_FUNCTION, Metrics, exceeds, known, total
 from analysis.audit.result import LimitSource
 from analysis.audit.throughput import backlog_stands, measurable
 from analysis.live import LiveDeployment
+from experiment.arrays import runs
 from experiment.plan.slo import Slo
 
 _MAX_EPS_HOURS = 12  # read for EPS per poller alone

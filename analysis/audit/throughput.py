@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from analysis.audit.metrics import MINUTE_S, Flags, Metrics, runs, weighted_mean
+from analysis.audit.metrics import MINUTE_S, Metrics, weighted_mean
 from analysis.audit.result import Delivered
 from analysis.formula import predict
 from analysis.live import LiveDeployment
 from analysis.student import t_exceeded
 from experiment import limits
-from experiment.arrays import Floats
+from experiment.arrays import Flags, Floats, runs
 
 _MIN_AGE_S = 10
 _MIN_MINUTES = 3

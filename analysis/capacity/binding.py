@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from analysis.capacity.verdict import has_few_groups
 from analysis.observations.observed import Observed
 from analysis.result import CapacityResult, Interval, PollerLimit
 from experiment import limits
+from experiment.arrays import Flags
 from experiment.plan.trial import Capacity
 
 DOCUMENTED: dict[PollerLimit, float] = {
@@ -67,7 +67,7 @@ def measured_of(trial: Capacity, result: CapacityResult) -> ValidTrial | None:
     return ValidTrial(trial, result, eps, fill, concurrency) if eps and fill and concurrency else None
 
 
-def slots_bind(trial: Capacity, seen: Observed, inside: NDArray[np.bool_]) -> bool:
+def slots_bind(trial: Capacity, seen: Observed, inside: Flags) -> bool:
     """Whether one trial shows it alone, in the invocations that are `inside` its window.
 
     Slots that bind are hardly ever idle. So are the many that a rate limit keeps going for a slow function, but a rate

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from analysis.capacity import verdict
 from analysis.capacity.binding import slots_bind
@@ -18,7 +17,7 @@ from analysis.observations.facts import Facts, Validity
 from analysis.observations.observed import CLOCK_ERROR_S, Observed, Span
 from analysis.result import CapacityResult, Interval, Messages
 from experiment import limits
-from experiment.arrays import Floats
+from experiment.arrays import Flags, Floats, runs
 from experiment.plan.trial import ENOUGH_WINDOW_S, Capacity
 
 MIN_WINDOW_SHARE = 0.75
@@ -101,10 +100,8 @@ class CapacityFacts(Facts):
         deep = seen.backlog_at(starts) >= trial.pollers * limits.POLLER_CONCURRENCY * trial.batch
         if not deep.any():
             return Stretch(starts[0], starts[0], ran_dry=True)
-        edges = np.flatnonzero(np.diff(deep, prepend=False, append=False))
-        firsts, lasts = edges[::2], edges[1::2] - 1
-        longest = np.argmax(starts[lasts] - starts[firsts])
-        start, end = starts[firsts[longest]] + trial.warm_up_s, starts[lasts[longest]]
+        longest = max((starts[first:stop] for first, stop in runs(deep)), key=np.ptp)
+        start, end = longest[0] + trial.warm_up_s, longest[-1]
         silent_s = _silence(trial, starts, seen.record.stopped_at) if deep[-1] else 0
         return Stretch(float(min(start, end)), float(end), ran_dry=not deep.all(), silent_s=silent_s)
 
@@ -190,7 +187,7 @@ class CapacityFacts(Facts):
             "window_s": (round(plateau.start - seen.starts[0], 3), round(plateau.end - seen.starts[0], 3)),
         }
 
-    def _started_in(self, span: Span) -> NDArray[np.bool_]:
+    def _started_in(self, span: Span) -> Flags:
         return (self.seen.starts >= span[0]) & (self.seen.starts <= span[1])
 
 
@@ -217,7 +214,7 @@ def _curves(trial: Capacity, seen: Observed, turn: float) -> list[DoneBy]:
     return curves
 
 
-def _pollers_needed(trial: Capacity, seen: Observed, inside: NDArray[np.bool_], peak: int) -> float:
+def _pollers_needed(trial: Capacity, seen: Observed, inside: Flags, peak: int) -> float:
     """How many pollers at the documented limits it takes to do what was done."""
     starts, lag = seen.starts[inside], max(peak, trial.pollers)
     by_slots = peak / limits.POLLER_CONCURRENCY

@@ -37,7 +37,7 @@ from analysis.observations.observed import Observed
 from analysis.observations.timeline import slot_of
 from analysis.result import LoadError
 from analysis.spike import ages
-from experiment.arrays import Floats, Integers
+from experiment.arrays import Flags, Floats, Integers
 from experiment.plan.profile import Profile
 from experiment.plan.trial import Spike
 
@@ -94,7 +94,7 @@ class Arrivals:
             np.maximum.at(self._late_by_tick, ticks, late[part])
         self._lateness = ages.summary(late, overwrite=True)
 
-    def error(self, age_s: Floats, stands: NDArray[np.bool_], slo_age: SloAge | None) -> LoadError | None:
+    def error(self, age_s: Floats, stands: Flags, slo_age: SloAge | None) -> LoadError | None:
         """`age_s` is in order of delivery, and `stands` says at which ticks a backlog stood."""
         seen, copies = self._seen, _copies(self._seen)
         late, held_up = (part.astype(np.float32) for part in self._errors(copies, stands))  # half the memory
@@ -120,7 +120,7 @@ class Arrivals:
         shifts += age_s
         return shifts
 
-    def _errors(self, copies: Integers, stands: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    def _errors(self, copies: Integers, stands: Flags) -> tuple[Floats, Floats]:
         """E, and W / C, for each invocation."""
         seen, ticks, memory = self._seen, len(stands), MEMORY_S * TICKS_PER_S
         late = np.zeros(ticks)

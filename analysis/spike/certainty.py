@@ -14,7 +14,7 @@ from analysis.observations.observed import CLOCK_ERROR_S, Observed
 from analysis.observations.timeline import slot_of
 from analysis.spike.chance import without_waiting
 from analysis.windows import excess
-from experiment.arrays import Floats, Integers
+from experiment.arrays import Flags, Floats, Integers, runs
 from experiment.plan.trial import Spike
 
 CALM_S = 60
@@ -74,7 +74,7 @@ class EarlyStop:
         """Whether a rare tail or failure, which the part sent may not hold, could turn the rest into a miss."""
         return without_waiting(self.trial, self.due, self.trial.batch) > _MAX_CHANCE
 
-    def _allows(self, rate: Floats, since: int | slice) -> NDArray[np.bool_]:
+    def _allows(self, rate: Floats, since: int | slice) -> Flags:
         highest, rise = self._ahead
         return (highest[since] <= rate * (1 + 1e-9)) & (rise[since] <= _MAX_RISE * rate)
 
@@ -176,16 +176,15 @@ class AgesSoFar:
             return False
         return self._outlook.stands_for_rest(start, end)
 
-    def _backlog_stood(self, end: int) -> NDArray[np.bool_]:
+    def _backlog_stood(self, end: int) -> Flags:
         """In each block before `end`. Failed messages may wait long in a calm queue, so the median message decides."""
         prompt, due = (counts[:end].reshape(-1, _BLOCK_S).sum(axis=1) for counts in (self._prompt, self._outlook.due))
         return np.asarray(2 * prompt < due)
 
     def _longest_spell(self, end: int) -> tuple[int, int]:
         """When a backlog stood longest."""
-        edges = np.flatnonzero(np.diff(self._backlog_stood(end), prepend=False, append=False)) * _BLOCK_S
-        start, stop = max(edges.reshape(-1, 2).tolist(), key=lambda spell: spell[1] - spell[0], default=(0, 0))
-        return start, stop
+        first, stop = max(runs(self._backlog_stood(end)), key=lambda spell: spell[1] - spell[0], default=(0, 0))
+        return first * _BLOCK_S, stop * _BLOCK_S
 
     def _calm_needed_s(self, spell_s: int, *, gradual: bool) -> int:
         """A minute, or as long as the scaler may need to give back what it gained, and for retries to join the load."""
