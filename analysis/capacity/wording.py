@@ -75,7 +75,11 @@ def explanation(verdict: Verdict | None, measured: Sequence[ValidTrial]) -> Iter
     yield from (_cause_line(why, trials) for why, trials in by_cause.items())
     if verdict == "formula":
         yield from _per_message_fit(measured)
-    yield from _other_misses(verdict, measured) + _overstated(measured) + _duplicates(measured)
+    if others := [trial for trial in measured if not trial.result.votes]:
+        yield _other_misses(verdict, others)
+    yield from _overstated(measured)
+    if counts := [_duplicates(trial) for trial in measured if trial.result.messages.duplicated]:
+        yield f"Duplicates count towards a figure, as they are work that a poller did: {listed(counts)}."
 
 
 def next_step(verdict: Verdict | None) -> str:
@@ -159,10 +163,7 @@ def _per_message_fit(measured: Sequence[ValidTrial]) -> list[str]:
     return []
 
 
-def _other_misses(verdict: Verdict | None, measured: Sequence[ValidTrial]) -> list[str]:
-    others = [trial for trial in measured if not trial.result.votes]
-    if not others:
-        return []
+def _other_misses(verdict: Verdict | None, others: Sequence[ValidTrial]) -> str:
     reading: GuideReading = "example" if verdict == "example" else "formula"
     missed = [
         f'"{trial.result.name}" ({bare(trial.eps.value)} against {bare(expected)})'
@@ -171,9 +172,9 @@ def _other_misses(verdict: Verdict | None, measured: Sequence[ValidTrial]) -> li
     ]
     margin = f"the {reading} by more than a factor of {FIT_FACTOR}"
     if not missed:
-        return [f"No {'other trial' if verdict else 'trial'} misses {margin}."]
+        return f"No {'other trial' if verdict else 'trial'} misses {margin}."
     which = "Other trials" if verdict else "Trials"
-    return [f"{which} whose EPS misses {margin}: {listed(missed, max_named=None)}."]
+    return f"{which} whose EPS misses {margin}: {listed(missed, max_named=None)}."
 
 
 def _overstated(measured: Sequence[ValidTrial]) -> list[str]:
@@ -191,12 +192,8 @@ def _overstated(measured: Sequence[ValidTrial]) -> list[str]:
     return [f"{reason}: {listed(trials)}." for reason, trials in reasons.items() if trials]
 
 
-def _duplicates(measured: Sequence[ValidTrial]) -> list[str]:
-    counts = [
+def _duplicates(trial: ValidTrial) -> str:
+    messages = trial.result.messages
+    return (
         f'{messages.duplicated:,} of {messages.processed + messages.duplicated:,} deliveries in "{trial.result.name}"'
-        for trial in measured
-        if (messages := trial.result.messages).duplicated
-    ]
-    if not counts:
-        return []
-    return [f"Duplicates count towards a figure, as they are work that a poller did: {listed(counts)}."]
+    )
