@@ -1,8 +1,7 @@
 """From what was observed, and nothing else, to the findings. docs/method.md describes the method."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -72,11 +71,11 @@ def analyse(folder: RunFolder) -> Findings:
 
 
 def _outcome_of_plan(trials: list[Trial], results: list[TrialResult]) -> PlanOutcome:
-    by_kind: dict[str, list[tuple[Any, Any]]] = defaultdict(list)
-    for trial, result in zip(trials, results, strict=True):
-        by_kind[trial.kind].append((trial, result))
-    measured = [one for pair in by_kind["capacity"] if (one := measured_of(*pair))]
+    pairs = list(zip(trials, results, strict=True))
+    capacities = [(trial, result) for trial, result in pairs if trial.kind == "capacity" and result.kind == "capacity"]
+    spikes = [(trial, result) for trial, result in pairs if trial.kind == "spike" and result.kind == "spike"]
+    measured = [one for pair in capacities if (one := measured_of(*pair))]
     for one, limit in zip(measured, binding_limits(measured), strict=True):
         one.result.binding_limit = limit
-    verdict = verdict_of([result for _, result in by_kind["capacity"]])
-    return PlanOutcome(verdict, results, measured, by_kind["spike"])
+    verdict = verdict_of([result for _, result in capacities])
+    return PlanOutcome(verdict, results, measured, spikes)
