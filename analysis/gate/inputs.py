@@ -12,7 +12,7 @@ from analysis.sizing.inputs.scenario import read_scenario
 from analysis.sizing.rules import with_enough_receives
 from analysis.sizing.scenario import Scenario
 from experiment import limits
-from experiment.errors import InputError
+from experiment.errors import InputError, parsed
 from experiment.infrastructure.files import find_mapping
 from experiment.infrastructure.mapping import NUMBERS, FoundMapping, Reservation, Unknown
 from experiment.plan.mapping import FIFO_BATCHING
@@ -34,10 +34,7 @@ def read_against(
 
 
 def _reservation(text: str) -> Reservation:
-    try:
-        return Reservation(None if text.strip().lower() == "none" else parse_count(text))
-    except InputError as error:
-        raise InputError(f"--reserved-concurrency: {error}") from error
+    return Reservation(None if text.strip().lower() == "none" else parsed("--reserved-concurrency", text, parse_count))
 
 
 def read_plan_to_check(
