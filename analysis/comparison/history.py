@@ -1,7 +1,7 @@
 """Read runs, and find the trials that they have in common."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -19,7 +19,7 @@ _KINDS = {"aws": "measured on AWS", "emulated": "emulated"}
 
 @dataclass(frozen=True)
 class PastRun:
-    path: Path
+    path: Path = field(compare=False)  # a copy of a run is the same run
     result: Result
 
     @cached_property
@@ -42,9 +42,6 @@ class PastRun:
             return [SEARCH_NAME] if self.result.exit == Exit.INVALID else []
         return [trial.name for trial in self.result.trials if not trial.valid]
 
-    def is_same(self, other: "PastRun") -> bool:
-        return self.result.run_id == other.result.run_id and self.result == other.result
-
 
 @dataclass(frozen=True)
 class History:
@@ -59,7 +56,7 @@ class History:
         require_comparable(given, str(last.path), last.result.evidence, set(last.trials))
         kept: list[PastRun] = []
         for run in sorted(given, key=lambda run: run.result.started):
-            if not any(run.is_same(other) for other in (*kept, last)):
+            if run not in (*kept, last):
                 kept.append(run)
         earlier = kept or [last]
         return cls(earlier, last, len(given) - len(earlier))
