@@ -1,8 +1,9 @@
 """The mappings in what `terraform show -json` prints for a saved plan or for the state."""
 
-import re
 from functools import partial
 from typing import Any
+
+from pydantic.alias_generators import to_snake
 
 from experiment.errors import InputError
 from experiment.infrastructure.mapping import (
@@ -73,7 +74,7 @@ def _setting(shown: Shown, mapping: TerraformResource) -> MappingSetting:
 
 def _attribute(name: str) -> str:
     """The provider's name for one of the API's."""
-    return _RENAMED.get(name) or re.sub("(?<=.)(?=[A-Z])", "_", name).lower()
+    return _RENAMED.get(name) or to_snake(name)
 
 
 def _functions(shown: Shown, mapping: TerraformResource) -> tuple[list[TerraformResource], list[TerraformResource]]:
