@@ -185,11 +185,10 @@ def setting_of(values: Mapping[str, Any]) -> MappingSetting:
     try:
         return MappingSetting.model_validate(keys | {"batch_window": f"{keys.get('batch_window', 0)}s"})
     except ValidationError as error:
-        detail = error.errors()[0]
-        cause = detail.get("ctx", {}).get("error", detail["msg"])
-        key, reason = (cause.key, cause.reason) if isinstance(cause, BadValue) else (str(detail["loc"][0]), cause)
-        reason = re.sub("m(in|ax)_pollers", lambda match: NUMBERS[match[0]].name, str(reason))
-        raise InputError(f"it would not deploy, as {NUMBERS[key].name} is {keys.get(key, 0)}: {reason}") from error
+        bad = BadValue.first_in(error, MappingSetting)
+        name, value = NUMBERS[bad.key].name, keys.get(bad.key, 0)
+        reason = re.sub("m(in|ax)_pollers", lambda match: NUMBERS[match[0]].name, bad.reason)
+        raise InputError(f"it would not deploy, as {name} is {value}: {reason}") from error
 
 
 def function_name(name_or_arn: str) -> str:

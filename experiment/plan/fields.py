@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic_core import ValidationError
 
-from experiment.errors import InputError
+from experiment.errors import InputError, suggest
 from experiment.plan import units
 from experiment.plan.distribution import Distribution, Durations, ListedSizes, Sizes
 from experiment.plan.messages import HotGroups
@@ -25,6 +26,15 @@ class BadValue(InputError):
     def __init__(self, key: str, reason: str) -> None:
         super().__init__(f"{key}: {reason}")
         self.key, self.reason = key, reason
+
+    @classmethod
+    def first_in(cls, error: ValidationError, model: type[Keys]) -> "BadValue":
+        detail = error.errors()[0]
+        cause = detail.get("ctx", {}).get("error", detail["msg"])
+        if isinstance(cause, BadValue):
+            return cause
+        key, is_unknown = str(detail["loc"][0]), detail["type"] == "extra_forbidden"
+        return cls(key, f"unknown key{suggest(key, model.model_fields)}" if is_unknown else str(cause))
 
 
 def within(low: float, high: float = math.inf, spell: Callable[[Any], str] = "{:,.10g}".format) -> AfterValidator:

@@ -62,17 +62,8 @@ def validated(model: type[S], values: dict[str, Any]) -> S:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        key, reason = _refusal(model, error)
-        raise InputError(f"{flag(key)}: {reason}") from error
-
-
-def _refusal(model: type[Keys], error: ValidationError) -> tuple[str, object]:
-    detail = error.errors()[0]
-    cause = detail.get("ctx", {}).get("error", detail["msg"])
-    if isinstance(cause, BadValue):
-        return cause.key, cause.reason
-    key = str(detail["loc"][0])
-    return key, f"unknown key{suggest(key, model.model_fields)}" if detail["type"] == "extra_forbidden" else cause
+        bad = BadValue.first_in(error, model)
+        raise InputError(f"{flag(bad.key)}: {bad.reason}") from error
 
 
 def _share(text: object) -> float:
@@ -144,7 +135,7 @@ class SizeTable(Keys):
         try:
             checked = cls.model_validate(table)
         except ValidationError as error:
-            raise InputError("{}: [size]: {}: {}".format(path, *_refusal(cls, error))) from error
+            raise InputError(f"{path}: [size]: {BadValue.first_in(error, cls)}") from error
         parse_keys(Behaviours, checked.assume, f"{path}: [size]: assume")
         return table | {key: path.parent / value for key, value in checked if isinstance(value, Path)}
 
