@@ -75,6 +75,7 @@ def workload_words(consumer: Consumer) -> str:
 
 
 def setting_words(scaling: Setting | MappingSetting) -> str:
+    scaling = Setting.of(scaling) if isinstance(scaling, MappingSetting) else scaling  # with AWS's default bounds
     if scaling.min_pollers:
         return f"MinimumPollers {scaling.min_pollers} and MaximumPollers {scaling.max_pollers:,}"
     cap = f" with MaximumConcurrency {scaling.max_concurrency:,}" if scaling.max_concurrency else ""

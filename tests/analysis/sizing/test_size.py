@@ -132,3 +132,10 @@ def test_the_plan_passes_when_run_as_printed(tmp_path):
     (trial,) = pollerbench_json(*command[1:], cwd=tmp_path)["trials"]
     assert (trial["slo_met"], trial["messages"]["processed"]) == (True, 2400)
     assert trial["settings"]["min_pollers"] == sizing["recommended"]["min_pollers"]
+
+
+@pytest.mark.parametrize(("bound", "low", "high"), [("--min-pollers 5", 5, 200), ("--max-pollers 50", 2, 50)])
+def test_a_plan_of_todays_setting_names_the_bound_that_was_left_to_aws(bound, low, high, tmp_path):
+    hopeless = f"--size 1KB --duration 2s --peak 100 --hold 1m --slo 'p99 < 1s' {bound} --plan plan.toml"
+    sizing = pollerbench_json("size", *shlex.split(hopeless), cwd=tmp_path, expect=1)
+    assert sizing["plan"]["notes"][0].startswith(f"It tries MinimumPollers {low} and MaximumPollers {high},")
