@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from experiment.errors import InputError
-from experiment.traffic.cells import Cells, words
+from experiment.traffic.cells import EMPTY, Cells, words
 from experiment.traffic.choice import TRAFFIC_NAME
 from experiment.traffic.column import MAX_COLUMNS, limit_rows
 from experiment.traffic.times import is_number, is_time
@@ -85,7 +85,7 @@ class CsvTable:
         """A quiet queue's column is mostly empty, and may be so all through the sample."""
         found = []
         for column in range(self.width):
-            first = next((text for row in self.sample if (text := row.cell(column)) not in ("", "null", "NaN")), None)
+            first = next((text for row in self.sample if (text := row.cell(column)) not in EMPTY), None)
             unseen = first is None and len(self.head) + len(self.sample) == SAMPLE_ROWS and bool(self.above(column))
             if self.kinds[column : column + 1] == ("number",) or is_number(first or "") or unseen:
                 found.append(column)

@@ -223,3 +223,9 @@ def test_a_plan_replays_a_file_beside_it(tmp_path):
     assert read_plan(plan).trials[0].load.total == 70_503
     plan.write_text(plan.read_text().replace('"m2"', '["m1", "m2"]').replace("0.1", "1"))
     assert read_plan(plan).trials[0].load.total == 705_034
+
+
+@pytest.mark.parametrize("missing", ["", "null", "NaN", "undefined"])
+def test_a_column_that_is_mostly_missing_is_still_the_traffic(missing, read):
+    rows = "".join(f"{second},1,{5 if second == 9 else missing}\n" for second in range(10))
+    assert read(f"time,other,rate\n{rows}") == [(9, 0), (1, 5)]
