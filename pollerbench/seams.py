@@ -85,22 +85,31 @@ class Clock(Protocol):
         """Run the job beside the caller. It may wait only through the seams, and never keeps the process alive."""
 
 
-def wait_until(
-    clock: Clock, condition: Callable[[], T], timeout: float, stop: threading.Event = NEVER, *, max_pause: float = 5
-) -> T:
-    """The condition's last value, which is false if time ran out. Unlike botocore's waiters, this can be interrupted.
+def tries(clock: Clock, timeout: float, stop: threading.Event = NEVER, *, max_pause: float = 5) -> Iterator[None]:
+    """Yields at once, and after each pause until time runs out. Unlike botocore's waiters, this can be interrupted.
 
     The pause is a fifth of the time waited so far. So a quick change is seen quickly, and a slow one costs few of the
     15 calls a second that Lambda's control plane allows the whole account.
     """
     began = clock.monotonic()
-    while not (value := condition()):
-        waited = clock.monotonic() - began
-        if waited >= timeout - 1e-6:  # a shorter sleep might not move a clock that counts in floats
-            break
+    yield
+    # A sleep of under a microsecond might not move a clock that counts in floats.
+    while (waited := clock.monotonic() - began) < timeout - 1e-6:
         if clock.sleep(min(max(0.4, waited / 5), max_pause, timeout - waited), stop):
             raise Interrupted
-    return value
+        yield
+
+
+def wait_until(
+    clock: Clock,
+    condition: Callable[[], object],
+    timeout: float,
+    stop: threading.Event = NEVER,
+    *,
+    max_pause: float = 5,
+) -> bool:
+    """Whether the condition held in time."""
+    return any(condition() for _ in tries(clock, timeout, stop, max_pause=max_pause))
 
 
 def side_by_side(clock: Clock, jobs: Iterable[Callable[[], None]]) -> None:

@@ -39,7 +39,7 @@ def collect(attempt: RunningAttempt) -> None:
         wait_until(run.clock, collector.read_on, min(_AFTER_STOP_S, timeout))
         record.collected = collector.has_enough
     else:
-        attempt.wait_until(collector.read_on, timeout, max_pause=COLLECT_PAUSE_S)
+        wait_until(run.clock, collector.read_on, timeout, run.stop, max_pause=COLLECT_PAUSE_S)
         collector.look_behind_cursor()
         record.collected = collector.has_enough or run.last_chance
     late = outstanding(collector.seen)

@@ -3,7 +3,7 @@
 import errno
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 
 import polars as pl
@@ -15,7 +15,7 @@ from experiment.problem import Problem
 from experiment.store import tables
 from experiment.store.folder import AttemptRecord, Evidence, Phase, Resources, RunFolder
 from experiment.store.sending import SendSecond, SendSummary
-from pollerbench.seams import Clock, Cloud, wait_until
+from pollerbench.seams import Clock, Cloud, tries
 
 log = logging.getLogger(__name__)
 
@@ -93,9 +93,9 @@ class RunningAttempt:
         assert self.record.resources, "only deployed trials have resources"
         return self.record.resources
 
-    def wait_until(self, condition: Callable[[], object], timeout: float, *, max_pause: float = 5) -> bool:
+    def tries(self, timeout: float, *, max_pause: float = 5) -> Iterator[None]:
         """Raises Interrupted if the run is stopped."""
-        return bool(wait_until(self.clock, condition, timeout, self.run.stop, max_pause=max_pause))
+        return tries(self.clock, timeout, self.run.stop, max_pause=max_pause)
 
     def enter(self, phase: Phase, detail: str = "") -> None:
         self.record.phase = phase

@@ -115,14 +115,11 @@ class Load(ABC, Generic[T]):
     def _wait_for_pollers(self, count: int, timeout: float) -> bool:
         """Whether ProvisionedPollers reached `count` in time."""
         attempt = self.attempt
-        seen: list[float] = []
-
-        def confirmed() -> bool:
-            seen[:] = self._metric("ProvisionedPollers")
+        for _ in attempt.tries(timeout, max_pause=10):
+            seen = self._metric("ProvisionedPollers")
             attempt.say("waiting for ProvisionedPollers" + (f", {max(seen):g} of {count}" if seen else ""))
-            return bool(seen) and max(seen) >= count
-
-        reached = attempt.wait_until(confirmed, timeout, max_pause=10)
+            if reached := any(pollers >= count for pollers in seen):
+                break
         log.info(
             "%s: waited for ProvisionedPollers to reach %d, and saw %s", attempt.record.id, count, seen or "no data"
         )
@@ -158,11 +155,10 @@ class CapacityLoad(Load[Capacity]):
         A quick function is seldom caught with messages in flight, so a draining queue counts too. But the counts lag
         and waver, so it must have fallen far, and more than once.
         """
-        attempt = self.attempt
+        attempt, timeout = self.attempt, self.attempt.timeouts.first_delivery_s
+        attempt.say("waiting for the first delivery")
         deepest = last = falls = 0
-
-        def delivering() -> bool:
-            nonlocal deepest, last, falls
+        for _ in attempt.tries(timeout, max_pause=1):
             waiting, in_flight = attempt.cloud.queue_depth(attempt.resources.queue_url)
             log.debug("%s: %d messages waiting and %d in flight", attempt.record.id, waiting, in_flight)
             if waiting > last:
@@ -170,19 +166,16 @@ class CapacityLoad(Load[Capacity]):
             elif waiting < last or waiting == 0 < deepest:
                 falls += 1
             deepest, last = max(deepest, waiting), waiting
-            return in_flight > 0 or (falls >= 2 and waiting <= (1 - _MIN_FALL) * deepest)
-
-        attempt.say("waiting for the first delivery")
-        timeout = attempt.timeouts.first_delivery_s
-        if not attempt.wait_until(delivering, timeout, max_pause=1):
-            self._require_mapping()
-            raise InvalidTrial(
-                Problem(
-                    Code.NO_DELIVERIES,
-                    f"The mapping was Enabled for {timeout:.0f} s and took no message. Check that no permissions"
-                    " boundary or service control policy denies the test function's role sqs:ReceiveMessage.",
-                )
+            if in_flight > 0 or (falls >= 2 and waiting <= (1 - _MIN_FALL) * deepest):
+                return
+        self._require_mapping()
+        raise InvalidTrial(
+            Problem(
+                Code.NO_DELIVERIES,
+                f"The mapping was Enabled for {timeout:.0f} s and took no message. Check that no permissions"
+                " boundary or service control policy denies the test function's role sqs:ReceiveMessage.",
             )
+        )
 
     def _hold_backlog(self, fill: Fill, max_count: int) -> None:
         attempt, seconds = self.attempt, self.trial.load_s
@@ -239,7 +232,9 @@ class SpikeLoad(Load[Spike]):
         else:
             # Enabled comes before polling does, and the gap would count as age. Even an empty poll is published.
             attempt.say("waiting for the first poll")
-            attempt.wait_until(lambda: self._metric("PolledEventCount"), attempt.timeouts.confirm_s, max_pause=10)
+            for _ in attempt.tries(attempt.timeouts.confirm_s, max_pause=10):
+                if self._metric("PolledEventCount"):
+                    break
 
     def _probe(self) -> None:
         attempt, trial = self.attempt, self.trial
@@ -297,21 +292,17 @@ class SpikeLoad(Load[Spike]):
         """A count of zero may be stale. It is believed once the deletes add up, or it has outlasted the lag."""
         attempt, resources = self.attempt, self.attempt.resources
         busy_at = attempt.clock.monotonic()
-        empty = False
-
-        def drained() -> bool:
-            nonlocal busy_at, empty
+        for _ in attempt.tries(self.trial.drain_s):
             left = sum(attempt.cloud.queue_depth(resources.queue_url))
             attempt.say(f"draining, {left:,} left")
-            empty = left == 0
-            if not empty:
+            if left:
                 busy_at = attempt.clock.monotonic()
-                return False
+                continue
             deleted = sum(self._metric("DeletedEventCount"))
             accounted = deleted + sum(attempt.cloud.queue_depth(resources.dead_letter_url))
-            return accounted >= sent or attempt.clock.monotonic() - busy_at >= attempt.timeouts.queue_counts_s
-
-        return attempt.wait_until(drained, self.trial.drain_s) or empty
+            if accounted >= sent or attempt.clock.monotonic() - busy_at >= attempt.timeouts.queue_counts_s:
+                break
+        return left == 0
 
 
 LOADS: dict[str, type[Load[Any]]] = {"capacity": CapacityLoad, "spike": SpikeLoad}

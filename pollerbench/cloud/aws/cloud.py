@@ -22,7 +22,7 @@ from pollerbench.cloud.aws.account import Account, explained
 from pollerbench.cloud.aws.mappings import MappingCalls
 from pollerbench.cloud.aws.runner import Runner
 from pollerbench.cloud.aws.telemetry import TelemetryCalls
-from pollerbench.seams import Depth, ListedStack, wait_until
+from pollerbench.seams import Depth, ListedStack, tries
 
 _DEAD_LETTER_READERS = 8
 _CALLS_PER_ROUND = 100  # a round ends well within the visibility timeout of 30 s
@@ -157,20 +157,17 @@ class AwsCloud(MappingCalls, TelemetryCalls):
     @explained()
     def rehearse_expiry(self, resources: Resources, stop: threading.Event, timeout: float) -> None:
         """Have the expiry function make its calls where they change nothing, to prove that it may."""
-        function, complaint = resources.expiry_function, ""
-
-        def permitted() -> bool:
-            nonlocal complaint
-            reply = self._account.lambda_.invoke(FunctionName=function, Payload=json.dumps({"rehearse": True}))
+        rehearsal = json.dumps({"rehearse": True})
+        for _ in tries(self._account.clock, timeout, stop):
+            reply = self._account.lambda_.invoke(FunctionName=resources.expiry_function, Payload=rehearsal)
             payload = json.load(reply["Payload"])
-            complaint = str(payload.get("errorMessage", payload) if isinstance(payload, dict) else payload)
-            return "FunctionError" not in reply and payload == {"rehearsed": True}
-
-        if not wait_until(self._account.clock, permitted, timeout, stop):
-            raise AwsError(
-                f"The expiry could not have stopped the bill, so no load was started: {complaint.rstrip('.')}."
-                " Let its role make that call, in the permissions boundary and any service control policy."
-            )
+            if "FunctionError" not in reply and payload == {"rehearsed": True}:
+                return
+        complaint = str(payload.get("errorMessage", payload) if isinstance(payload, dict) else payload)
+        raise AwsError(
+            f"The expiry could not have stopped the bill, so no load was started: {complaint.rstrip('.')}."
+            " Let its role make that call, in the permissions boundary and any service control policy."
+        )
 
     def _schedule(self, stack: str) -> Any:
         try:

@@ -11,7 +11,7 @@ from experiment.errors import AwsError
 from experiment.plan.mapping import FUNCTION_SUFFIX, read_back_settings
 from experiment.store.folder import STACK_PATTERN, Resources
 from pollerbench.cloud.aws.account import Account, explained
-from pollerbench.seams import ListedMapping, wait_until
+from pollerbench.seams import ListedMapping, tries, wait_until
 
 DELETE_MINUTES = 10
 
@@ -26,20 +26,16 @@ class MappingCalls:
     def enable_mapping(self, resources: Resources, stop: threading.Event) -> None:
         client, uuid = self._account.lambda_, resources.mapping
         asked = False
-        state = ""
-
-        def enabled() -> bool:
-            nonlocal asked, state
+        for _ in tries(self._account.clock, ENABLE_S, stop):
             if not asked:
                 with suppress(*self._busy()):
                     client.update_event_source_mapping(UUID=uuid, Enabled=True)
                     asked = True
             mapping = client.get_event_source_mapping(UUID=uuid)
-            state = f"{mapping['State']} ({mapping.get('StateTransitionReason', 'no reason given')})"
-            return mapping["State"] == "Enabled"
-
-        if not wait_until(self._account.clock, enabled, ENABLE_S, stop):
-            raise AwsError(f"Mapping {uuid} was still {state} {ENABLE_S // 60} minutes after it was enabled.")
+            if mapping["State"] == "Enabled":
+                return
+        state = f"{mapping['State']} ({mapping.get('StateTransitionReason', 'no reason given')})"
+        raise AwsError(f"Mapping {uuid} was still {state} {ENABLE_S // 60} minutes after it was enabled.")
 
     @explained()
     def mapping_state(self, resources: Resources) -> str | None:

@@ -12,7 +12,7 @@ from experiment.scrubbing import quote
 from experiment.store.runner import FOLDER, FOLDER_DAYS, MACHINES, Machine, bucket_name, log_group_name
 from pollerbench.cloud.aws import stacks
 from pollerbench.cloud.aws.account import Account, explained
-from pollerbench.seams import wait_until
+from pollerbench.seams import tries, wait_until
 
 _NEW_ROLE_S = 60  # IAM is eventually consistent, so CodeBuild may be refused its role at first
 _STOP_BUILD_S = 300
@@ -103,13 +103,12 @@ class Runner:
             with suppress(self._codebuild.exceptions.ResourceNotFoundException):
                 ids = self._codebuild.list_builds_for_project(projectName=self.stack)["ids"]
                 self._build_id = next(iter(ids), None)
-        if not (build_id := self._build_id):
+        if not self._build_id:
             return None
-        # One that has only just started may not be listed yet.
-        builds = wait_until(self._account.clock, lambda: self._codebuild.batch_get_builds(ids=[build_id])["builds"], 30)
-        if not builds:
-            raise AwsError(f"CodeBuild no longer knows build {build_id}.")
-        return _state_of(builds[0])
+        for _ in tries(self._account.clock, 30):  # one that has only just started may not be listed yet
+            if builds := self._codebuild.batch_get_builds(ids=[self._build_id])["builds"]:
+                return _state_of(builds[0])
+        raise AwsError(f"CodeBuild no longer knows build {self._build_id}.")
 
     @explained()
     def stop_build(self) -> None:
@@ -157,24 +156,19 @@ class Runner:
                     yield keys
 
     def _start_on(self, machine: Machine, stop: threading.Event) -> None:
-        refusal = ""
-
-        def started() -> bool:
-            nonlocal refusal
+        for _ in tries(self._account.clock, _NEW_ROLE_S, stop):
             try:
                 self._build_id = self._codebuild.start_build(
                     projectName=self.stack,
                     computeTypeOverride=machine.compute_type,
                     idempotencyToken=f"{self.stack}-{machine.vcpus}",  # so that a retry starts no second run
                 )["build"]["id"]
+                return
             except self._codebuild.exceptions.InvalidInputException as error:
                 refusal = error.response["Error"]["Message"]
                 if "sts:AssumeRole" not in refusal:
                     raise
-            return self._build_id is not None
-
-        if not wait_until(self._account.clock, started, _NEW_ROLE_S, stop):
-            raise AwsError(f"CodeBuild could not use the runner's role: {quote(refusal)}")
+        raise AwsError(f"CodeBuild could not use the runner's role: {quote(refusal)}")
 
 
 def _state_of(build: dict[str, Any]) -> BuildState:

@@ -15,7 +15,7 @@ from experiment.plan.plans import AwsSettings
 from experiment.store.folder import stack_name
 from experiment.store.runner import RUNNER
 from pollerbench.cloud.aws.account import Account
-from pollerbench.seams import CREATE_STACK_S, ListedStack, StackRefused, wait_until
+from pollerbench.seams import CREATE_STACK_S, ListedStack, StackRefused, tries
 
 if TYPE_CHECKING:
     from types_boto3_cloudformation.type_defs import StackTypeDef
@@ -50,15 +50,13 @@ def create_stack(
 
 
 def wait_until_created(account: Account, name: str, stop: threading.Event) -> StackTypeDef:
-    def settled() -> StackTypeDef | None:
+    for _ in tries(account.clock, CREATE_STACK_S + 60, stop):
         stack = describe_stack(account, name)
-        return stack if stack and stack["StackStatus"] != "CREATE_IN_PROGRESS" else None
-
-    if not (stack := wait_until(account.clock, settled, CREATE_STACK_S + 60, stop)):
-        raise AwsError(f"CloudFormation did not finish {name} in {CREATE_MINUTES} minutes: see its events.")
-    if stack["StackStatus"] != "CREATE_COMPLETE":
-        raise AwsError(f"CloudFormation could not create {name}: {_first_reason(account, stack, 'CREATE_FAILED')}")
-    return stack
+        if stack and stack["StackStatus"] == "CREATE_COMPLETE":
+            return stack
+        if stack and stack["StackStatus"] != "CREATE_IN_PROGRESS":
+            raise AwsError(f"CloudFormation could not create {name}: {_first_reason(account, stack, 'CREATE_FAILED')}")
+    raise AwsError(f"CloudFormation did not finish {name} in {CREATE_MINUTES} minutes: see its events.")
 
 
 def describe_stack(account: Account, name: str) -> StackTypeDef | None:
@@ -83,17 +81,14 @@ def find_stacks(account: Account) -> Iterator[ListedStack]:
 
 def delete_stack(account: Account, name: str) -> None:
     """Returns once it is read back as gone. CloudFormation uses the service role that created it, if any."""
-
-    def accepted() -> bool:
+    for _ in tries(account.clock, DELETE_MINUTES * 60):
         try:
             account.cloudformation.delete_stack(StackName=name)
+            break
         except ClientError as error:
-            if "cannot be deleted while in status" in str(error):  # as while a failed creation rolls back
-                return False
-            raise
-        return True
-
-    if not wait_until(account.clock, accepted, DELETE_MINUTES * 60):
+            if "cannot be deleted while in status" not in str(error):  # as while a failed creation rolls back
+                raise
+    else:
         raise AwsError(f"CloudFormation was too busy with {name} to delete it for {DELETE_MINUTES} minutes.")
     try:
         account.cloudformation.get_waiter("stack_delete_complete").wait(
