@@ -112,20 +112,19 @@ def wait_until(
     return any(condition() for _ in tries(clock, timeout, stop, max_pause=max_pause))
 
 
-def side_by_side(clock: Clock, jobs: Iterable[Callable[[], None]]) -> None:
-    """Every job has ended before the first failure is raised."""
-    listed = list(jobs)
-    waiting = iter(listed)  # shared, so that each job is taken once
+def side_by_side(clock: Clock, job: Callable[[T], None], items: Sequence[T]) -> None:
+    """Do the job for each item. All have ended before the first failure is raised."""
+    waiting = iter(items)  # shared, so that each item is taken once
     failures: list[Exception] = []
 
     def work() -> None:
-        for job in waiting:
+        for item in waiting:
             try:
-                job()
+                job(item)
             except Exception as error:
                 failures.append(error)
 
-    for task in [clock.start(work) for _ in range(min(len(listed), _MAX_SIDE_BY_SIDE))]:
+    for task in [clock.start(work) for _ in range(min(len(items), _MAX_SIDE_BY_SIDE))]:
         task.result()
     if failures:
         raise failures[0]

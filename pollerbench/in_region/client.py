@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from experiment.errors import AwsError, Exit, UserError
 from experiment.problem import Code, Problem
@@ -169,7 +168,7 @@ class Client:
         """Before the download, which may be long. `_finish_trials` tries again, and reports a failure."""
         with suppress(AwsError):
             ours = [found for found in self._cloud.find_mappings() if found.run_id == self._record.run_id]
-            side_by_side(self._run.clock, [partial(self._cloud.delete_mappings, m.stack, m.uuid) for m in ours])
+            side_by_side(self._run.clock, lambda found: self._cloud.delete_mappings(found.stack, found.uuid), ours)
 
     def _fetch_folder(self) -> None:
         """The plan and the record must agree, so they are written last, and together."""

@@ -55,7 +55,7 @@ class Cleanup:
         with self._looking():
             for mapping in self._cloud.find_mappings():
                 self._add(mapping.run_id, mapping.stack, mapping.modified_at).uuids.append(mapping.uuid)
-        side_by_side(self._clock, [partial(self._stop_if_due, found) for found in self._found.values()])
+        side_by_side(self._clock, self._stop_if_due, list(self._found.values()))
         if self._run_id:
             self._identify()
         listed = self._list_stacks()
@@ -66,10 +66,10 @@ class Cleanup:
         self._decide()
         due = [found for found in self._found.values() if found.leftover.action == "remove"]
         if not self._dry_run:
-            side_by_side(self._clock, [partial(self._delete_mappings, found) for found in due])
+            side_by_side(self._clock, self._delete_mappings, due)
             for runners in (False, True):  # a runner's stack holds the boundary of its trials' roles
                 turn = [found for found in due if is_runner(found.leftover.stack) == runners]
-                side_by_side(self._clock, [partial(self._remove, found, listed=listed) for found in turn])
+                side_by_side(self._clock, partial(self._remove, listed=listed), turn)
 
     def _list_stacks(self) -> bool:
         with self._looking():

@@ -1,7 +1,6 @@
 """Pick up a run that was cut off, from its folder and what is left in the account."""
 
 import logging
-from functools import partial
 from pathlib import Path
 
 from experiment.errors import Exit, InputError, StillBillingError
@@ -41,7 +40,7 @@ def stop_billing(clock: Clock, cloud: LastingCloud, record: RunRecord, errors: d
             log.warning("%s: its mapping is not known to be gone", trial.name, exc_info=True)
             errors[describe_failure(error).message] = Exit.AWS_FAILED
 
-    side_by_side(clock, [partial(delete, copy) for copy in copies])
+    side_by_side(clock, delete, copies)
     cloud.identify()
     _require_same_account(record, cloud)
     for trial, copy in zip(trials, copies, strict=True):
@@ -78,8 +77,7 @@ def close_local(record: RunRecord) -> None:
 
 
 def resume_run(run: Run) -> None:
-    jobs = [partial(_resume_attempt, attempt) for attempt in run.attempts() if attempt.record.phase != "done"]
-    side_by_side(run.clock, jobs)
+    side_by_side(run.clock, _resume_attempt, [attempt for attempt in run.attempts() if attempt.record.phase != "done"])
 
 
 def _resume_attempt(attempt: RunningAttempt) -> None:

@@ -68,11 +68,11 @@ def run_attempts(run: Run, strategy: Strategy, generator: Generator, expiry_s: f
         attempts = strategy.next_attempts(folder)
         if not attempts or not _add_new(run, attempts):
             break
-        side_by_side(run.clock, [partial(run_attempt, run, attempt, load_of, expiry_s) for attempt in attempts])
+        side_by_side(run.clock, partial(run_attempt, run, load_of=load_of, expiry_s=expiry_s), attempts)
     unstarted = [attempt for attempt in run.attempts() if attempt.record.phase == "planned"]
     for attempt in unstarted:
         attempt.record.failure = _HELD_BACK if folder.record.may_be_billing else CUT_OFF
-    side_by_side(run.clock, [partial(finish_attempt, attempt) for attempt in unstarted])
+    side_by_side(run.clock, finish_attempt, unstarted)
 
 
 def _add_new(run: Run, attempts: Sequence[Attempt]) -> bool:
