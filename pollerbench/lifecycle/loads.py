@@ -3,7 +3,6 @@
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
@@ -32,7 +31,8 @@ class Load(ABC, Generic[T]):
     def __init__(self, attempt: RunningAttempt, trial: T, generator: Generator) -> None:
         self.attempt, self.trial, self.generator = attempt, trial, generator
         self.uploaded_at: float | None = None  # when a fill last made progress
-        self._sent = 0  # by the fill
+        self._sent = 0  # by the latest send
+        self._played: list[SendSecond] = []  # of a profile, so far
         self._modified_at = 0.0  # the mapping's LastModified, once it was enabled
 
     @abstractmethod
@@ -49,6 +49,9 @@ class Load(ABC, Generic[T]):
         trial = self.trial
         bodies, attributes = zip(*trial.payloads.messages(), strict=True) if trial.payloads else ((), ())
         return Target(url, trial.size, trial.groups, trial.hot_groups, self.attempt.record.backlog, bodies, attributes)
+
+    def _note_start(self) -> None:
+        self.attempt.record.sending_at = self.attempt.clock.now()
 
     def _note_progress(self, sent: int, count: int) -> None:
         if sent > self._sent:
@@ -99,6 +102,11 @@ class Load(ABC, Generic[T]):
                 )
             )
 
+    def _keep(self, report: SendReport) -> None:
+        self._sent = report.summary.sent
+        self.attempt.keep_sends(report.summary, report.seconds)
+        self._require_sent(report.summary)
+
     def _require_sent(self, summary: SendSummary) -> None:
         run = self.attempt.run
         if run.stop.is_set():
@@ -133,7 +141,7 @@ class CapacityLoad(Load[Capacity]):
         attempt, predicted = self.attempt, highest_prediction(self.trial)
         attempt.enter("fill")
         with self.generator.fill(self._target(attempt.resources.queue_url)) as fill:
-            attempt.record.sending_at = attempt.clock.now()
+            self._note_start()
             count = self.trial.fill_count(predicted)
             self._keep(fill.send(count, attempt.run.stop, lambda sent: self._note_progress(sent, count)))
             self._enable()
@@ -143,11 +151,6 @@ class CapacityLoad(Load[Capacity]):
         # A short trial may be over before a one-minute metric has seen its pollers.
         enabled_for = attempt.clock.now() - (attempt.record.enabled_at or 0)
         self._wait_for_pollers(1, attempt.timeouts.confirm_s - enabled_for)
-
-    def _keep(self, report: SendReport) -> None:
-        self._sent = report.summary.sent
-        self.attempt.keep_sends(report.summary, report.seconds)
-        self._require_sent(report.summary)
 
     def _wait_for_deliveries(self) -> None:
         """How long Enabled takes to become working pollers is unknown.
@@ -209,7 +212,9 @@ class SpikeLoad(Load[Spike]):
         else:
             self._enable()
             self._wait_until_polling()
-        sent = record.backlog + self._play()
+        report = self._play(self._target(self.attempt.resources.queue_url))
+        self._keep(report)
+        sent = record.backlog + report.summary.sent
         self._wait_out_the_delay()
         record.drained = self._wait_until_drained(sent)
         log.info("%s: sent %d messages; drained: %s", record.id, sent, record.drained)
@@ -253,29 +258,16 @@ class SpikeLoad(Load[Spike]):
                 Problem(problem.code, f"{tried}, so the spike was not sent. {problem.message}{remedy}")
             ) from None
 
-    def _play(self) -> int:
-        attempt = self.attempt
-        seconds: list[SendSecond] = []
+    def _play(self, target: Target) -> SendReport:
+        return self.generator.play(target, self.trial.load, self.attempt.run.stop, self._note_second, self._note_start)
 
-        def on_start() -> None:
-            attempt.record.sending_at = attempt.clock.now()
-
-        def on_second(second: SendSecond) -> None:
-            seconds.append(second)
-            attempt.say(self._status(second))
-            if len(seconds) % max(_SAVE_EVERY_S, len(seconds) // 100) == 0:
-                sent, failed = sum(s.sent for s in seconds), sum(s.failed for s in seconds)
-                attempt.keep_sends(SendSummary(sent + failed, sent, failed, seconds=len(seconds)), seconds)
-
-        report = self._send(self._target(attempt.resources.queue_url), on_second, on_start)
-        attempt.keep_sends(report.summary, report.seconds)
-        self._require_sent(report.summary)
-        return report.summary.sent
-
-    def _send(
-        self, target: Target, on_second: Callable[[SendSecond], None], on_start: Callable[[], None]
-    ) -> SendReport:
-        return self.generator.play(target, self.trial.load, self.attempt.run.stop, on_second, on_start)
+    def _note_second(self, second: SendSecond) -> None:
+        seconds = self._played
+        seconds.append(second)
+        self.attempt.say(self._status(second))
+        if len(seconds) % max(_SAVE_EVERY_S, len(seconds) // 100) == 0:
+            sent, failed = sum(s.sent for s in seconds), sum(s.failed for s in seconds)
+            self.attempt.keep_sends(SendSummary(sent + failed, sent, failed, seconds=len(seconds)), seconds)
 
     def _status(self, second: SendSecond) -> str:
         return f"{second.second + 1} of {self.trial.load.duration:.0f} s, sending {second.sent:,} a second"

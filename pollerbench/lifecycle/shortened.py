@@ -3,7 +3,7 @@
 import itertools
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +43,6 @@ class ShortenedLoad(SpikeLoad):
         early_stop = EarlyStop(trial)
         self._tally, self._whole = AgesSoFar(early_stop), terms.whole or early_stop.is_chancy
         self._enough = threading.Event()  # stops the generator, as the run's own `stop` must too
-        self._sent_s = 0
         self._settled = False
         self._ages = ""
 
@@ -52,22 +51,14 @@ class ShortenedLoad(SpikeLoad):
             self._wait_for_another_moment()
         super()._enable()
 
-    def _send(
-        self, target: Target, on_second: Callable[[SendSecond], None], on_start: Callable[[], None]
-    ) -> SendReport:
+    def _play(self, target: Target) -> SendReport:
         attempt, load = self.attempt, self.trial.load
         if not self.trial.backlog:
             self._wait_for_another_moment()
-
-        def note_second(second: SendSecond) -> None:
-            self._sent_s = second.second + 1
-            on_second(second)
-            if attempt.run.stop.is_set():  # the watcher may be in a slow call
-                self._enough.set()
-
+        affordable = load.until(self._terms.max_s)
         watching = attempt.clock.start(self._watch)
         try:
-            report = self.generator.play(target, load.until(self._terms.max_s), self._enough, note_second, on_start)
+            report = self.generator.play(target, affordable, self._enough, self._note_second, self._note_start)
         finally:
             self._enough.set()
         if watching.wait(0):
@@ -76,6 +67,11 @@ class ShortenedLoad(SpikeLoad):
             attempt.record.sent_s = min(report.summary.seconds, load.time_of(report.summary.planned))
             attempt.record.unsettled = not self._settled
         return report
+
+    def _note_second(self, second: SendSecond) -> None:
+        super()._note_second(second)
+        if self.attempt.run.stop.is_set():  # the watcher may be in a slow call
+            self._enough.set()
 
     def _status(self, second: SendSecond) -> str:
         return super()._status(second) + self._ages
@@ -106,8 +102,8 @@ class ShortenedLoad(SpikeLoad):
                     self._read(look_back=reading % _LOOK_BACK_EVERY == 0)
                 except AwsError:
                     log.warning("%s: the logs could not be read, so it sends on", attempt.record.id, exc_info=True)
-                if tally.has_missed or (not self._whole and tally.has_passed(self._sent_s)):
-                    log.info("%s: the outcome is certain after %d s", attempt.record.id, self._sent_s)
+                if tally.has_missed or (not self._whole and tally.has_passed(len(self._played))):
+                    log.info("%s: the outcome is certain after %d s", attempt.record.id, len(self._played))
                     self._settled = True
                     return
         finally:
