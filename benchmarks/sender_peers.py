@@ -9,6 +9,7 @@ from pathlib import Path
 
 from experiment.body import NUMBER_DIGITS, make_body
 from experiment.cost import messages_per_send
+from experiment.plan.envelopes import Payload
 
 IN_FLIGHT = 16
 
@@ -30,7 +31,8 @@ def with_pollerbench(queue_url: str, payloads: str, count: int) -> int:
     from loadgen.target import Target
     from loadgen.worker import InProcess
 
-    target = Target(queue_url, NUMBER_DIGITS, payloads=tuple(Path(payloads).read_text().splitlines()))
+    bodies = Path(payloads).read_text().splitlines()
+    target = Target(queue_url, NUMBER_DIGITS, payloads=tuple(Payload(body, {}) for body in bodies))
     with InProcess() as generator, generator.fill(target) as fill:
         return fill.send(count, threading.Event()).summary.sent
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, repeat
 from statistics import fmean
 
 from experiment import limits
@@ -10,7 +9,7 @@ from experiment.body import NUMBER_DIGITS
 from experiment.cost import messages_per_send
 from experiment.errors import InputError
 from experiment.plan.distribution import Sizes
-from experiment.plan.envelopes import Attributes, Payload
+from experiment.plan.envelopes import Payload
 from experiment.plan.messages import HotGroups, size_cycle
 from experiment.plan.units import format_size
 
@@ -24,8 +23,7 @@ class Target:
     groups: int | None = None  # message groups, for a FIFO queue
     hot_groups: HotGroups | None = None
     first_number: int = 0
-    payloads: tuple[str, ...] = field(default=(), repr=False)  # sent in rotation behind the number, in place of `size`
-    attributes: tuple[Attributes, ...] = field(default=(), repr=False)  # of each payload, if any has them
+    payloads: tuple[Payload, ...] = field(default=(), repr=False)  # in rotation behind the number, in place of `size`
 
     def __post_init__(self) -> None:
         named = self.size.named if isinstance(self.size, Sizes) and not self.payloads else self.sizes
@@ -38,15 +36,11 @@ class Target:
         if self.groups is not None and self.groups < 1:
             raise InputError("a FIFO queue needs at least 1 message group")
 
-    @property
-    def messages(self) -> list[Payload]:
-        return list(map(Payload, self.payloads, chain(self.attributes, repeat({}))))
-
     @cached_property
     def sizes(self) -> tuple[int, ...]:
         """The message with number n has as many bytes as item n, modulo the length."""
         if self.payloads:
-            return tuple(NUMBER_DIGITS + message.size for message in self.messages)
+            return tuple(NUMBER_DIGITS + payload.size for payload in self.payloads)
         return size_cycle(self.size) if isinstance(self.size, Sizes) else (self.size,)
 
     @cached_property

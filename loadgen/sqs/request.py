@@ -45,7 +45,7 @@ class Bodies:
         if target.payloads:
             self._tails = [
                 orjson.dumps(body)[1:] + (b',"MessageAttributes":' + orjson.dumps(attributes) if attributes else b"")
-                for body, attributes in target.messages
+                for body, attributes in target.payloads
             ]
         else:
             padding = memoryview(PADDING * max(target.sizes) + b'"')

@@ -47,8 +47,8 @@ class Load(ABC, Generic[T]):
     def _target(self, url: str) -> Target:
         """Its numbers follow those of a backlog that was sent."""
         trial = self.trial
-        bodies, attributes = zip(*trial.payloads.messages(), strict=True) if trial.payloads else ((), ())
-        return Target(url, trial.size, trial.groups, trial.hot_groups, self.attempt.record.backlog, bodies, attributes)
+        payloads = trial.payloads.messages() if trial.payloads else ()
+        return Target(url, trial.size, trial.groups, trial.hot_groups, self.attempt.record.backlog, payloads)
 
     def _note_start(self) -> None:
         self.attempt.record.sending_at = self.attempt.clock.now()

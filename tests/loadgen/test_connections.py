@@ -11,6 +11,7 @@ import boto3
 import pytest
 
 from experiment.errors import InputError
+from experiment.plan.envelopes import Payload
 from fake_sqs import QUEUE_URL
 from loadgen.target import Target
 from loadgen.worker import InProcess
@@ -58,7 +59,7 @@ def test_the_log_has_a_refusals_request_id_and_never_a_payload(sqs, caplog):
 
     sqs.answer = repeat
     with caplog.at_level(logging.DEBUG):
-        (problem,) = fill(Target(QUEUE_URL, 10, payloads=("a patient's name",))).problems
+        (problem,) = fill(Target(QUEUE_URL, 10, payloads=(Payload("a patient's name", {}),))).problems
     assert "request id r-17" in caplog.text
     assert "patient" not in caplog.text + problem.message
 

@@ -17,6 +17,7 @@ from command import finish, pollerbench, start
 from experiment.body import number_of
 from experiment.errors import InputError
 from experiment.plan.distribution import Sizes
+from experiment.plan.envelopes import Payload
 from experiment.plan.messages import HotGroups
 from experiment.plan.profile import Profile
 from fake_sqs import QUEUE_URL, wait_until
@@ -77,7 +78,8 @@ def test_a_local_and_a_remote_worker_share_profiles_and_fills_exactly(sqs, serve
 
         payloads = ('{"a": "\\u00e9\\n"}\r\n', "é 😀 100%d" * 20_000, "\t")
         kind = {"kind": {"DataType": "String", "StringValue": "gift"}}
-        real = Target(QUEUE_URL, Sizes.parse("p50=1KB,p99=2KB"), 5, HotGroups(1, 0.5), 1000, payloads, (kind, {}, {}))
+        messages = tuple(map(Payload, payloads, (kind, {}, {})))
+        real = Target(QUEUE_URL, Sizes.parse("p50=1KB,p99=2KB"), 5, HotGroups(1, 0.5), 1000, messages)
         assert fleet.play(real, Profile.hold(100, 0.3), NEVER).summary.sent == 30
         here, there = ([e["MessageBody"] for e in server.entries if "MessageGroupId" in e] for server in (sqs, theirs))
         assert here and there

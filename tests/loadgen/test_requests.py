@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from experiment.body import make_body
 from experiment.plan.distribution import Sizes
+from experiment.plan.envelopes import Payload
 from experiment.plan.messages import HotGroups, group_of, size_cycle
 from experiment.plan.profile import Profile
 from experiment.plan.units import KB, MB
@@ -109,7 +110,7 @@ def test_a_messages_size_and_group_follow_from_its_number(messages, first):
 
 @given(st.lists(st.text(st.characters(codec="utf-8") | st.sampled_from('"\\%\n\r\t')), min_size=1, max_size=4))
 def test_payloads_follow_the_number_in_rotation_byte_for_byte(payloads):
-    target = Target("q", 10, payloads=tuple(payloads))
+    target = Target("q", 10, payloads=tuple(Payload(body, {}) for body in payloads))
     bodies = [entry["MessageBody"] for entry in read(Bodies(target).of(range(5, 15)))["Entries"]]
     assert bodies == [f"{n:010}{payloads[n % len(payloads)]}" for n in range(5, 15)]
     assert [len(body.encode()) for body in bodies] == [target.sizes[n % len(payloads)] for n in range(5, 15)]
@@ -118,7 +119,7 @@ def test_payloads_follow_the_number_in_rotation_byte_for_byte(payloads):
 
 def test_a_payload_is_sent_with_its_attributes_which_count_in_its_size():
     attributes = {"kind": {"DataType": "String", "StringValue": '"gift"'}}
-    target = Target("q", 10, groups=2, payloads=("a", "b"), attributes=(attributes, {}))
+    target = Target("q", 10, groups=2, payloads=(Payload("a", attributes), Payload("b", {})))
     entries = read(Bodies(target).of(range(3)))["Entries"]
     assert [entry.get("MessageAttributes") for entry in entries] == [attributes, None, attributes]
     assert (target.sizes, "gift" in repr(target)) == ((11 + 4 + 6 + 6, 11), False)
