@@ -32,7 +32,6 @@ class Load(ABC, Generic[T]):
         self.attempt, self.trial, self.generator = attempt, trial, generator
         self.uploaded_at: float | None = None  # when a fill last made progress
         self._sent = 0  # by the latest send
-        self._played: list[SendSecond] = []  # of a profile, so far
         self._modified_at = 0.0  # the mapping's LastModified, once it was enabled
 
     @abstractmethod
@@ -202,6 +201,10 @@ class CapacityLoad(Load[Capacity]):
 
 class SpikeLoad(Load[Spike]):
     """Try the peak, wait for the pollers, send the profile, and wait for the queue to drain."""
+
+    def __init__(self, attempt: RunningAttempt, trial: Spike, generator: Generator) -> None:
+        super().__init__(attempt, trial, generator)
+        self._played: list[SendSecond] = []  # of the profile, so far
 
     def _apply(self) -> None:
         record = self.attempt.record
