@@ -13,20 +13,21 @@ from experiment.plan.mapping import MappingSetting, Reply
 from experiment.traffic import series as recorded
 from pollerbench.cloud.aws.account import Account, explained
 from pollerbench.cloud.aws.functions import on_managed_instances, read_function
+from pollerbench.cloud.aws.mappings import list_mappings
 from pollerbench.cloud.aws.telemetry import PERIOD_S, Metric, MetricSeries, read_series
 
 _PERCENTILES = (50, 90, 99)
 
 
+@explained(before_deploying=True)
 def read_mapping(account: Account, uuid: str) -> LiveMapping:
-    with explained(before_deploying=True):
-        try:
-            return _read(account, uuid)
-        except account.lambda_.exceptions.ResourceNotFoundException as error:
-            raise InputError(
-                f"--mapping: {uuid[:80]!r}, or its function, is not in {account.region}; check --region and --profile,"
-                " or list the UUIDs with `aws lambda list-event-source-mappings`"
-            ) from error
+    try:
+        return _read(account, uuid)
+    except account.lambda_.exceptions.ResourceNotFoundException as error:
+        raise InputError(
+            f"--mapping: {uuid[:80]!r}, or its function, is not in {account.region}; check --region and --profile,"
+            " or list the UUIDs with `aws lambda list-event-source-mappings`"
+        ) from error
 
 
 def reads_sqs(mapping: Reply) -> bool:
@@ -39,12 +40,6 @@ def queue_of(mapping: Reply) -> str:
 
 def function_of(mapping: Reply) -> str:
     return str(mapping["FunctionArn"].split(":")[6])  # arn:partition:lambda:region:owner:function:name[:alias]
-
-
-def list_mappings(account: Account) -> list[Reply]:
-    """Of every kind of source. Asked for one function's, Lambda would go by its alias too."""
-    pages = account.lambda_.get_paginator("list_event_source_mappings").paginate()
-    return [mapping for page in pages for mapping in page["EventSourceMappings"]]
 
 
 def read_deployment(account: Account, mapping: Reply, listed: Sequence[Reply]) -> LiveDeployment:
@@ -93,7 +88,7 @@ def _read(account: Account, uuid: str) -> LiveMapping:
     if not reads_sqs(mapping):
         raise InputError(f"--mapping: {uuid} does not read from an SQS queue, and only those can be sized")
     try:
-        listed = list_mappings(account)
+        listed = list(list_mappings(account))  # asked for one function's, Lambda would go by its alias too
     except ClientError:  # sizing one mapping needs no right to see the others
         listed = []
     deployment = read_deployment(account, mapping, listed)

@@ -8,7 +8,7 @@ from typing import Any
 
 from analysis.budget.demand import ENABLE_S
 from experiment.errors import AwsError
-from experiment.plan.mapping import FUNCTION_SUFFIX, read_back_settings
+from experiment.plan.mapping import FUNCTION_SUFFIX, Reply, read_back_settings
 from experiment.store.folder import STACK_PATTERN, Resources
 from pollerbench.cloud.aws.account import Account, explained
 from pollerbench.seams import ListedMapping, tries, wait_until
@@ -17,6 +17,12 @@ DELETE_MINUTES = 10
 
 # Only the name shows whose a mapping is, so it must hold a run's id exactly as a run makes it.
 _OUR_FUNCTION = re.compile(rf":function:(?P<stack>{STACK_PATTERN})-{FUNCTION_SUFFIX}$")
+
+
+def list_mappings(account: Account, **filters: Any) -> Iterator[Reply]:
+    """Of every kind of source."""
+    for page in account.lambda_.get_paginator("list_event_source_mappings").paginate(**filters):
+        yield from page["EventSourceMappings"]
 
 
 class MappingCalls:
@@ -58,8 +64,7 @@ class MappingCalls:
     def find_mappings(self) -> Iterator[ListedMapping]:
         """A mapping that has outlived its function is found too."""
         with explained():
-            pages = self._account.lambda_.get_paginator("list_event_source_mappings").paginate()
-            for found in (mapping for page in pages for mapping in page["EventSourceMappings"]):
+            for found in list_mappings(self._account):
                 if name := _OUR_FUNCTION.search(found["FunctionArn"]):
                     yield ListedMapping(name["run"], name["stack"], found["UUID"], found["LastModified"].timestamp())
 
@@ -83,8 +88,7 @@ class MappingCalls:
         all_gone()  # the known ones first: listing may neither delay nor prevent their deletion
         try:
             with suppress(gone):
-                for page in client.get_paginator("list_event_source_mappings").paginate(FunctionName=function):
-                    left.update(mapping["UUID"] for mapping in page["EventSourceMappings"])
+                left.update(mapping["UUID"] for mapping in list_mappings(self._account, FunctionName=function))
         finally:
             confirmed = wait_until(self._account.clock, all_gone, DELETE_MINUTES * 60)
         if not confirmed:

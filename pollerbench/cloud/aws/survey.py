@@ -12,7 +12,8 @@ from analysis.live import LiveDeployment
 from experiment.plan.mapping import Reply
 from experiment.plan.slo import Slo
 from pollerbench.cloud.aws.account import Account, explained
-from pollerbench.cloud.aws.live_mapping import list_mappings, read_deployment
+from pollerbench.cloud.aws.live_mapping import read_deployment
+from pollerbench.cloud.aws.mappings import list_mappings
 from pollerbench.cloud.aws.telemetry import Metric, read_series
 
 # The account's deployments and dashboards draw on the same quotas, so each pace leaves them a part.
@@ -70,7 +71,7 @@ class Survey:
         for call, per_s in (("DescribeAlarms", _ALARM_CALLS_PER_S), ("GetMetricData", _METRIC_CALLS_PER_S)):
             account.cloudwatch.meta.events.register(f"before-send.cloudwatch.{call}", _Pace(per_s).wait)
         with explained(before_deploying=True):
-            self.mappings = list_mappings(account)
+            self.mappings = list(list_mappings(account))
 
     @property
     def metrics_read(self) -> int:
