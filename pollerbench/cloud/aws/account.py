@@ -16,7 +16,6 @@ import boto3
 import dateutil.parser
 from botocore.config import Config
 from botocore.configloader import raw_config_parse
-from botocore.exceptions import NoRegionError
 
 from experiment.aws_errors import AccessError, translate, unusable_settings
 from experiment.errors import InputError
@@ -64,8 +63,6 @@ def explained(*, before_deploying: bool = False) -> Iterator[None]:
 class Account:
     def __init__(self, session: boto3.Session) -> None:
         """Makes no call: see `connect`."""
-        if not session.region_name:
-            raise NoRegionError
         self.session = session
         self.region = session.region_name
         self.id = ""
