@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
+MAX_RATE = 1e9  # messages a second, in any traffic that is read
+
 
 class Segment(NamedTuple):
     """The rate moves in a straight line from `start_rate` to `end_rate`."""

@@ -12,12 +12,11 @@ from experiment.body import NUMBER_DIGITS
 from experiment.plan.fields import BadValue, Count, Number, Seconds, SizesText, SloText, WholeSeconds, within
 from experiment.plan.mapping import FIFO_BATCHING, PROPERTIES, Batching, MappingSetting, MinPollers
 from experiment.plan.own_function import RELAY_MARGIN_S, RELAY_MEMORY_MB, OwnFunction
-from experiment.plan.profile import Profile
+from experiment.plan.profile import MAX_RATE, Profile
 from experiment.plan.slo import Slo
 from experiment.plan.steps import Steps, profile_of, steps_of
 from experiment.plan.units import format_duration, format_size
 from experiment.plan.workload import Workload
-from experiment.traffic.series import MAX_RATE
 
 # The tool's own limits. Findings take about 55 bytes of memory for each message.
 MAX_MESSAGES = 50_000_000

@@ -8,13 +8,12 @@ from numpy.typing import ArrayLike
 
 from experiment.arrays import Floats
 from experiment.errors import InputError
-from experiment.plan.profile import Profile
+from experiment.plan.profile import MAX_RATE, Profile
 
 Values = Literal["rate", "count", "counter", "event"]
 Dates = Literal["dmy", "mdy"]
 
 DAY_S = 86_400
-MAX_RATE = 1e9
 MAX_SECONDS = 500 * DAY_S  # CloudWatch keeps 15 months
 
 

@@ -14,8 +14,9 @@ from experiment.behaviours import Behaviours, parse_keys
 from experiment.errors import InputError, suggest
 from experiment.limits import Prices
 from experiment.plan.fields import BadValue, Count, Keys, Number, Seconds, SloText, WholeSeconds, within
+from experiment.plan.profile import MAX_RATE
 from experiment.plan.units import format_duration, parse_count, parse_fraction
-from experiment.traffic.series import MAX_RATE, MAX_SECONDS, Values
+from experiment.traffic.series import MAX_SECONDS, Values
 
 S = TypeVar("S", bound=Keys)
 
