@@ -204,7 +204,7 @@ class SpikeResult(_TrialResult):
     slo: str | None = None
     slo_met: bool | None = None
     slo_age_s: float | None = None  # the SLO's own statistic, in its worst window; None if on a message never processed
-    slo_window_start_s: int | None = None  # of that window, in the profile; None if the whole profile is one window
+    slo_window_start_s: int | None = None  # of that window: negative in the baseline, None if it is the whole profile
     over_slo: int | None = None  # those never processed included
     age_s: Ages | None = None
     worst_10s: WorstTen | None = None

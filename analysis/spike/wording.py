@@ -88,8 +88,14 @@ def next_step(spikes: Sequence[Spiked]) -> str:
 def slo_words(result: SpikeResult) -> str:
     age = "too many were never processed" if result.slo_age_s is None else f"measured {bare(result.slo_age_s)} s"
     start = result.slo_window_start_s
-    window, overall = ("", "") if start is None else (f" in the worst window, from second {start:,}", " in all")
+    window, overall = ("", "") if start is None else (f" in the worst window, which began {_at(start)}", " in all")
     return f"{age}{window}, with {plural(result.over_slo or 0, 'message')} over the limit{overall}"
+
+
+def _at(second: int) -> str:
+    return (
+        f"at second {second:,} of the profile" if second >= 0 else f"in the baseline, {-second:,} s before the profile"
+    )
 
 
 def ramp_words(result: SpikeResult) -> str | None:
@@ -152,7 +158,7 @@ def _one_candidate(judged: Judged) -> str:
         return f"{outcome}, because too many messages were never processed"
     share = f"{slo.percentile:.9g}% of" if slo and slo.percentile < 100 else "all"
     worst = f" in the worst of {len(valid)} repeats" if len(valid) > 1 else ""
-    if slo and judged.trial.load.duration > slo.window:
+    if slo and (judged.trial.baseline or judged.trial.load.duration > slo.window):
         worst = f" in the worst {format_duration(slo.window)} of sending{worst}"
     within = "within" if judged.met else "only within"
     return f"{outcome}, with {share} messages processed {within} {bare(max(ages))} s{worst}"
@@ -166,7 +172,7 @@ def _spike_line(result: SpikeResult) -> str:
     if result.over_slo:
         sentences.append(f"{plural(result.over_slo, 'message')} took longer than the SLO allows, or never finished")
     if result.slo_window_start_s is not None:
-        sentences.append(f"The SLO's worst window began at second {result.slo_window_start_s:,} of the profile")
+        sentences.append(f"The SLO's worst window began {_at(result.slo_window_start_s)}")
     if result.work:
         sentences.append(measured_work(result.work))
     if result.work and result.work.failed_deliveries:

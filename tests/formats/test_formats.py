@@ -71,8 +71,10 @@ def test_a_plan_from_a_released_size_keeps_every_key_and_its_traffic():
     answer = pollerbench_json("size", path)
     assert (answer["peak_eps"], answer["total_messages"], answer["slo_s"]) == (6000, 7_200_000, 10)
     assert (answer["current"]["min_pollers"], answer["current"]["max_pollers"]) == (26, 122)
-    # That release sized for a scaler that reacts at once, and its setting still passes on one.
-    pollerbench("check", path, "--assume", "scale_lag=250ms")
+    # That release judged only the windows that start with the peak, on a scaler that reacts at once.
+    assert (answer["current"]["meets_slo_oldest_first"], answer["current"]["meets_slo"]) == (True, False)
+    nearest = f"set MinimumPollers to {answer['recommended']['min_pollers']}."
+    assert nearest in pollerbench("check", path, expect=1).stdout
     assert "MinimumPollers 26 and MaximumPollers 122, misses" in pollerbench("check", path, expect=1).stdout
 
 

@@ -84,3 +84,14 @@ def test_no_traffic_is_too_large(keys, traffic):
     prediction = predict(consumer_of(duration="5ms", **keys), traffic, "p99 < 1m")
     assert len(prediction.likely.sample.sent) <= sample.MAX_MESSAGES + 1
     assert prediction.likely.first.age_s > 0.025
+
+
+@pytest.mark.parametrize("seed", [6, 9, 11])
+def test_the_worst_of_many_hours_that_are_alike_is_found_where_the_closed_form_picks_another(seed, monkeypatch):
+    rows = np.random.default_rng(seed).lognormal(2.5, 0.7, 720)
+    sampled = predict(consumer_of(duration="1s", batch=1), Traffic(np.full(720, 60.0), rows, rows[0]), "p99 < 10s")
+    assert sampled.likely.sample.traffic.duration < sampled.traffic.duration / 4
+    picked_s, likely_s, cautious_s = sampled.likely.median_age_s, sampled.age_s, sampled.cautious_age_s
+    exact = whole(sampled, monkeypatch)
+    assert picked_s < likely_s == pytest.approx(exact.age_s, rel=0.02)
+    assert cautious_s > exact.glance.age_s

@@ -147,7 +147,7 @@ def assert_passes_once_pasted(arguments, consumer):
 def test_the_text_sets_the_batching_that_the_answer_rests_on(batching):
     mapping = {"BatchSize": 10, "FunctionResponseTypes": ["ReportBatchItemFailures"]}
     consumer = {"mapping": mapping, "function": {"Timeout": 30}, "queue": {"VisibilityTimeout": 30}}
-    assert_passes_once_pasted(f"{ORDERS} --hold 20m --db-connections 400 {batching}", consumer)
+    assert_passes_once_pasted(f"{ORDERS} --hold 20m --slo 'p99 < 15s' --db-connections 400 {batching}", consumer)
 
 
 def test_the_text_lets_a_message_stay_hidden_for_its_batching_window():

@@ -105,13 +105,39 @@ def test_a_cap_with_little_to_spare_is_named_and_not_the_ramp():
 def test_a_rare_tail_counts_the_same_in_the_time_for_each_message():
     steady = 'size = "1KB"\nbatch = 1\ntimeout = "60s"\nslo = "max < 13s"'
     steady += '\nprofile = [{ rate = 400, ramp = "1m", hold = "50m" }]'
-    whole, each = (
-        answer(f"check {plan(steady, work)}")
-        for work in ('duration = "p50=20ms,p99=400ms"', 'duration = "1ms"\nper_message = "p50=20ms,p99=400ms"')
-    )
-    assert (whole["cause"], each["cause"]) == ("function", "function")
-    assert each["age_s"] == pytest.approx(whole["age_s"], abs=0.02)
-    assert "before any waiting, the SLO is missed" in answer("size p.toml")["diagnosis"]
+    diagnoses = set()
+    for work in ('duration = "p50=20ms,p99=400ms"', 'duration = "1ms"\nper_message = "p50=20ms,p99=400ms"'):
+        assert answer(f"check {plan(steady, work)}")["cause"] == "function"
+        diagnoses.add(answer("size p.toml")["diagnosis"])
+    (diagnosis,) = diagnoses
+    assert "before any waiting, the SLO is missed with a max age of" in diagnosis
+
+
+def test_the_answer_holds_in_the_hour_that_ends_just_after_the_peak_begins(without_what_ifs):
+    sizing = answer("size --size 1KB --duration 1s --batch 1 --baseline 5 --peak 300 --hold 20m --slo 'p99 < 15s'")
+    written_out = 'size = "1KB"\nduration = "1s"\nbatch = 1\nslo = "p99 < 15s"\nmax_pollers = 200'
+    written_out += '\nprofile = [{ rate = 5, hold = "1h" }, { rate = 300, hold = "20m" }]'
+    best = sizing["recommended"]["min_pollers"]
+    passes = [answer(f"check {plan(written_out, f'min_pollers = {n}')}")["meets_slo"] for n in (best - 3, best + 1)]
+    assert passes == [False, True]
+
+
+def test_a_trial_judges_the_windows_that_reach_into_its_baseline():
+    spike = 'size = "1KB"\nduration = "1s"\nslo = "p90 < 2s over 5m"\nprofile = [{ rate = 300, hold = "4m" }]'
+    alone = simulated(spike)
+    assert (alone["slo_met"], alone["slo_window_start_s"]) == (True, None)
+    output = command(f"run {plan(spike, 'baseline = 1')} --simulate --out amid")
+    amid = json.loads(Path("amid/result.json").read_text())["trials"][0]
+    assert (amid["slo_met"], amid["messages"]["sent"]) == (False, alone["messages"]["sent"])
+    assert -300 < amid["slo_window_start_s"] < -290
+    assert f"in the baseline, {-amid['slo_window_start_s']} s before the profile" in " ".join(output.split())
+
+
+def test_a_baseline_whose_batches_wait_for_their_window_misses_however_well_the_peak_fares():
+    asked = "--size 1KB --duration 100ms --batch 50 --batch-window 5s --baseline 2 --peak 1000 --hold 20m"
+    sizing = answer(f"size {asked} --slo 'p99 < 3s'")
+    assert sizing["recommended"] is None
+    assert "before any waiting, the SLO is missed" in sizing["diagnosis"]
 
 
 @pytest.mark.parametrize("ramp", ["0", "0.001"])

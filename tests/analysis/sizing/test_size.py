@@ -81,7 +81,7 @@ def test_the_choice_is_the_cheapest_that_passes_by_the_cautious_age():
 
 def test_the_terminal_gives_the_evidence_then_the_answer(tmp_path):
     page = tmp_path / "size.html"
-    text = pollerbench("size", *SALE.split(), "--slo", "p99 < 1m", "--show", "all", "--html", page).stdout
+    text = pollerbench("size", *SALE.split(), "--slo", "p99 < 2m", "--show", "all", "--html", page).stdout
     evidence, _, answer, diagnosis = text.splitlines()[:4]
     assert evidence.startswith("documented")
     assert answer.startswith("Leave provisioned mode off")

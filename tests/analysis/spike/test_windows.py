@@ -30,3 +30,14 @@ def test_the_worst_window_is_found(seed):
     assert windows.worst_age(age_s, seconds, unprocessed, slo, spared) == expected
     if slo.window >= 30:
         assert ages.slo_age(age_s, unprocessed.sum(), slo, min(spared, unprocessed.sum())) == expected
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_baseline_counts_as_if_it_were_sent_and_on_time(seed):
+    draw = np.random.default_rng(seed)
+    slo, rate = Slo(draw.choice([50, 90, 99, 100]), 1, int(draw.choice([2, 5, 20, 30]))), int(draw.integers(1, 9))
+    seconds, age_s = draw.choice(30, 400, p=draw.dirichlet(np.full(30, 0.5))), draw.exponential(1, 400).round(1) + 0.1
+    around = np.repeat(np.r_[: slo.window, slo.window + 30 : 2 * slo.window + 30], rate)
+    all_ages, all_seconds = np.r_[age_s, np.full(len(around), age_s.min())], np.r_[seconds + slo.window, around]
+    expected = by_sorting(all_ages, all_seconds, np.zeros(2 * slo.window + 30, int), slo, 0)
+    assert windows.worst_age(age_s, seconds, np.zeros(30, int), slo.amid(rate)) == expected
