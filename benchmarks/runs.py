@@ -10,6 +10,7 @@ import numpy as np
 
 from analysis.model.prediction import Prediction
 from analysis.model.sample import Sample, as_a_trial
+from analysis.search.space import Space
 from benchmarks.link import Link
 from emulator.settings import parse_settings
 from experiment import defaults
@@ -86,7 +87,7 @@ def simulate_search(
         share=request.share,
         expiry_s=request.expiry_s,
         wait_s=request.wait_s,
-        space=space,
+        space=Space.of_run(request.plan, space.record),
     )
     return run_plan(request.plan, path, simulation, strategy=SearchStrategy(preflight), preflight=preflight, stop=stop)
 

@@ -74,8 +74,9 @@ def test_a_plan_from_a_released_size_keeps_every_key_and_its_traffic():
     # That release judged only the windows that start with the peak, on a scaler that reacts at once.
     assert (answer["current"]["meets_slo_oldest_first"], answer["current"]["meets_slo"]) == (True, False)
     nearest = f"set MinimumPollers to {answer['recommended']['min_pollers']}."
-    assert nearest in pollerbench("check", path, expect=1).stdout
-    assert "MinimumPollers 26 and MaximumPollers 122, misses" in pollerbench("check", path, expect=1).stdout
+    verdict = pollerbench("check", path, expect=1).stdout
+    assert "MinimumPollers 26 and MaximumPollers 122, misses" in verdict
+    assert nearest in verdict
 
 
 @pytest.fixture

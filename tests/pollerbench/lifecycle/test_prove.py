@@ -42,8 +42,7 @@ def test_it_finds_the_minimum_of_an_emulator_that_the_model_has_wrong(tmp_path):
     folder = RunFolder.open(run)
     space, emulator = Space.of_run(folder.plan, folder.record.search), Settings(slots=8, ramp=40, seed=1)
     assert [whole_trial_passes(space.trial_at(best + more), emulator, "t01", 0) for more in (-2, 1)] == [False, True]
-    too_narrow = f"too narrowly to rely on: MinimumPollers {best - 1},"
-    assert result["highest_missed"] == best - 1 or too_narrow in (run / "summary.md").read_text()
+    assert f"too narrowly to rely on: MinimumPollers {best - 1}," in (run / "summary.md").read_text()
     assert result["search"]["fitted"]["eps_per_poller"] == pytest.approx(0.8, rel=0.15)
     assert result["search"]["fitted"]["ramp"] == pytest.approx(40, rel=0.25)
     assert [trial["slo_met"] for trial in trials if trial["name"] == "default mode"] == [False]
