@@ -5,11 +5,12 @@ import os
 import statistics
 import threading
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cache, cached_property, lru_cache, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -29,10 +30,12 @@ from experiment.plan.trial import Spike
 BAD_LUCK = 0.01  # the chance that a run is worse than the cautious age, under the behaviours that it allows for
 _TAIL = 0.2  # random order usually makes the oldest messages older, up to about this share of them
 _NEAR = 0.7  # of the worst first run's age. Behaviours that give less than this need no more runs.
+_ALIKE = 1.04  # ages within this ratio differ by no more than runs of one sample do
 _LEAST_MARGIN = 0.01  # of an age without any delay, where all runs agree. The engine is no nearer to the emulator.
 _DOUBT = 1.05  # more runs can clear a setting whose mean age is this many times below the SLO's limit
 _SEEDS = (4, 16)  # the fewest and the most, as the work allows
 _THREADED_WORK = WORK / 10  # smaller simulations spend most of their time in Python
+_Item = TypeVar("_Item")
 
 
 class Goal(IntEnum):
@@ -61,7 +64,7 @@ class Runs:
     @property
     def each(self) -> list[Simulation]:
         """As many as the work allows, and twice the fewest if more could show that it passes."""
-        count = int(np.clip(_SEEDS[0] * WORK / self._work, *_SEEDS))
+        count = int(np.clip(_SEEDS[0] * WORK / self.sample.scaled_work, *_SEEDS))
         runs = self._run(count)[:count]
         mean_s, limit_s = statistics.fmean(run.age_s for run in runs), self.slo.seconds if self.slo else 0
         is_in_doubt = count < 2 * _SEEDS[0] and mean_s < limit_s / _DOUBT and limit_s <= self._bound_s(runs) < math.inf
@@ -96,21 +99,12 @@ class Runs:
         sample, window_s = self.sample, self.slo.window if self.slo else 1
         return min(1, sample.seconds / min(window_s, len(sample.stand_ins)))
 
-    @property
-    def _work(self) -> float:
-        return self.sample.work * self.sample.share / self.sample.pace
-
     def _run(self, count: int) -> list[Simulation]:
         def run(seed: int) -> Simulation:
             return simulate(self.consumer, self.sample, seed, unlucky=self.unlucky)
 
         with self._lock:
-            seeds = range(len(self._runs), count)
-            if len(seeds) > 1 and self._work > _THREADED_WORK:
-                with ThreadPoolExecutor(os.cpu_count()) as pool:
-                    self._runs.extend(pool.map(run, seeds))
-            else:
-                self._runs.extend(map(run, seeds))
+            self._runs.extend(_side_by_side(run, range(len(self._runs), count), self.sample))
         return self._runs
 
 
@@ -121,7 +115,7 @@ class Prediction:
     consumer: Consumer
     traffic: Traffic
     slo: Slo | None = None
-    _runs: dict[tuple[bool, ...], list[Runs]] = field(default_factory=dict, init=False, compare=False)
+    _runs: dict[tuple[int, ...], list[Runs]] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def of_trial(cls, trial: Spike) -> "Prediction":
@@ -180,7 +174,7 @@ class Prediction:
             sample.share == sample.pace == 1 and sample.traffic.duration >= self.traffic.duration and not sample.skips
         )
         rare_s = 0 if is_whole else rare_age_s(self.throughput, self.traffic, self.slo, 0.5)
-        worst = _worst([self.likely, *self._of_each_sample(False, rivals=True)])
+        worst = _worst([self.likely, *self._runners_up(self.likely.median_age_s, False)])
         return max(worst.median_age_s, rare_s, late.age_s if late else 0)
 
     @property
@@ -251,7 +245,7 @@ class Prediction:
 
     def reaches(self, goal: Goal) -> bool:
         if goal == Goal.LIKELY:
-            return self.backlog.drains and _is_sound(self.likely.first, goal) and self._is_in_time(self.age_s)
+            return self.may_reach(goal) and self._is_in_time(self.age_s)
         return (
             self.may_reach(goal)
             and self._is_in_time(self.cautious.unlucky_age_s)
@@ -266,11 +260,17 @@ class Prediction:
         So can even sending, which thins batches, and brings FIFO groups and the ends of batching windows into step.
         """
         cautious, shuffled = self.cautious, self._is_on_the_tail
-        rivals = self._of_each_sample(True, shuffled=shuffled, rivals=True)
         even = _worst(self._of_each_sample(True, shuffled=shuffled, even=True))
         near = [self.likely, *([even] if self.consumer.workload.fifo or self.consumer.mapping.batch_window_s else [])]
-        worst = _worst([cautious, even, *rivals])
+        worst = _worst([cautious, even, *self._runners_up(cautious.unlucky_age_s, True, shuffled=shuffled)])
         return [cautious, worst, *(runs for runs in near if runs.first.age_s > _NEAR * cautious.first.age_s)]
+
+    def _runners_up(self, age_s: float, cautious: bool, *, shuffled: bool = False) -> list[Runs]:
+        """None for a setting that misses already, and no second heat if the first three fare alike."""
+        found = self._of_each_sample(cautious, shuffled=shuffled, heat=1) if self._is_in_time(age_s) else []
+        ages = [runs.first.age_s for runs in found[:3]]
+        is_open = ages and max(ages) > _ALIKE * min(ages)
+        return found + self._of_each_sample(cautious, shuffled=shuffled, heat=2) if is_open else found
 
     @property
     def _is_on_the_tail(self) -> bool:
@@ -280,18 +280,19 @@ class Prediction:
         return not self.slo or age_s < self.slo.seconds
 
     def _of_each_sample(
-        self, cautious: bool, *, shuffled: bool = False, even: bool = False, rivals: bool = False
+        self, cautious: bool, *, shuffled: bool = False, even: bool = False, heat: int = 0
     ) -> list[Runs]:
         """If a backlog stands in what was taken to be steady, nothing is left out after all."""
         consumer = self.consumer
         shuffled = shuffled and "disorder" not in consumer.known and not consumer.workload.fifo
-        if (key := (cautious, shuffled, even, rivals)) not in self._runs:
+        if (key := (cautious, shuffled, even, heat)) not in self._runs:
             consumer = consumer.cautious if cautious else consumer
             consumer = consumer.assuming(disorder=math.inf) if shuffled else consumer
             for skipping in (True, False):
-                samples = self._samples(skipping=skipping, rivals=rivals)
+                samples = self._samples(skipping=skipping, heat=heat)
                 found = [Runs(consumer, sample, self.slo, cautious and not even) for sample in samples]
-                if not any(runs.sample.skips and runs.first.is_unsettled for runs in found):
+                firsts = _side_by_side(lambda runs: runs.first, found, samples[0]) if found else []
+                if not any(run.sample.skips and run.is_unsettled for run in firsts):
                     break
             self._runs[key] = found
         return self._runs[key]
@@ -318,12 +319,19 @@ def lowest_that_passes(numbers: range, predicted: Callable[[int], Prediction], g
                 share = math.log(late_s / slo.seconds) / math.log(late_s / in_time_s)
                 middle = min(place - 1, low + int((place - low) * min(max(share, 0.15), 0.85)))
         low, place = (low, middle) if predicted(numbers[middle]).may_reach(goal) else (middle + 1, place)
-    step = 1
+    start = place  # a pass takes more runs than a miss, so the steps grow slowly
     while not predicted(numbers[place]).reaches(goal):
         if place == len(numbers) - 1:
             return None
-        low, place, step = place + 1, min(place + step, len(numbers) - 1), 2 * step
+        low, place = place + 1, min(place + 1 + (place - start) // 2, len(numbers) - 1)
     return numbers[bisect_left(numbers, True, lo=low, hi=place, key=lambda number: predicted(number).reaches(goal))]
+
+
+def _side_by_side(run: Callable[[_Item], Simulation], items: Sequence[_Item], like: Sample) -> list[Simulation]:
+    if len(items) < 2 or like.scaled_work < _THREADED_WORK:
+        return list(map(run, items))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(run, items))
 
 
 def _worst(found: list[Runs]) -> Runs:

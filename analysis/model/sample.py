@@ -59,6 +59,10 @@ class Sample:
         return len(self.stand_ins) > self.seconds
 
     @property
+    def scaled_work(self) -> float:
+        return self.work * self.share / self.pace
+
+    @property
     def seconds(self) -> int:
         return max(1, math.ceil(self.traffic.duration - NEGLIGIBLE))
 
@@ -107,10 +111,11 @@ def as_a_trial(backlog: Backlog, waiting: int) -> tuple[Traffic, float]:
     return whole, warm_up.duration
 
 
-def samples_of(consumer: Consumer, backlog: Backlog, slo: Slo | None, *, skipping: bool, rivals: bool) -> list[Sample]:
+def samples_of(consumer: Consumer, backlog: Backlog, slo: Slo | None, *, skipping: bool, heat: int) -> list[Sample]:
+    """Of the worst stretches, or of their runners-up in heat 1 or 2."""
     throughput, judged, samples = Throughput(consumer), slo or _MAX, []
     stretches = Stretches(throughput, backlog, judged)
-    for start_s, end_s in stretches.rivals() if rivals else stretches.worst():
+    for start_s, end_s in stretches.runners_up(heat) if heat else stretches.worst():
         is_first, is_last = not start_s, end_s == backlog.traffic.duration
         waiting, own = consumer.workload.backlog * is_first, backlog
         if not (is_first and is_last):

@@ -13,7 +13,8 @@ Stretch = tuple[float, float]  # its start and its end
 
 _QUIET_EPS = 10  # below it, a few cold starts can be a large share of a window's messages
 _WINDOWS = 500  # the worst window is taken to begin or end with one of so many roughest steps
-_MAX_RIVALS = 7
+_RUNNERS_UP = {1: range(3), 2: range(3, 7)}  # in each heat
+_LAGS = 3  # of the scaler: one to see a backlog, one to stop its growth, and one to clear it
 
 
 def is_slow_when_thin(consumer: Consumer, rate: float) -> bool:
@@ -38,7 +39,7 @@ class Stretches:
         self._roughness = rise * (behaviours.cold_start + workload.init)
         self._roughness += throughput.slot_s * rates / max(traffic.peak, NEGLIGIBLE) / 4
         short = (1 - backlog.capacity / np.maximum(backlog.rate, NEGLIGIBLE)).clip(min=0)
-        lag_s = self._consumer.cautious.behaviours.scale_lag + behaviours.scale_every
+        self._lag_s = lag_s = self._consumer.cautious.behaviours.scale_lag + behaviours.scale_every
         steps = np.searchsorted(self._edges[:-1], backlog.start, side="right") - 1
         np.add.at(self._roughness, steps, backlog.waits + short * lag_s)
 
@@ -61,11 +62,14 @@ class Stretches:
                 found.append(self._around(start_s))
         return found
 
-    def rivals(self) -> list[Stretch]:
-        """Around the next worst windows. Among many that are alike, the guess cannot tell which fares worst."""
+    def runners_up(self, heat: int) -> list[Stretch]:
+        """Around the next worst windows. Among many that are alike, the guess cannot tell which fares worst.
+
+        The first heat ends with the two windows that overlap the worst by half.
+        """
         found, roughness = self.worst(), self._roughness.copy()
-        picked = len(found)
-        while len(found) < picked + _MAX_RIVALS and self._last_s > self._window_s:
+        first, end = len(found) + _RUNNERS_UP[heat].start, len(found) + _RUNNERS_UP[heat].stop
+        while len(found) < end and self._last_s > self._window_s:
             for stretch in found:
                 roughness[self._within(stretch)] = 0
             start_s, level = self._worst_window(roughness)
@@ -73,18 +77,21 @@ class Stretches:
                 break
             found.append(self._around(start_s))
         shifted = np.clip(found[0][0] + np.array([-0.5, 0.5]) * self._window_s, 0, self._last_s).tolist()
-        return [*found[picked:], *map(self._around, shifted)] if len(found) > picked else []
+        return found[first:] + [self._around(start_s) for start_s in shifted if heat == 1 and found[first:]]
 
     def _within(self, stretch: Stretch) -> slice:
         """The steps that overlap it."""
         return slice(self._edges.searchsorted(stretch[0], "right") - 1, self._edges.searchsorted(stretch[1]))
 
     def _around(self, start_s: float) -> Stretch:
-        """The window from then, with any backlog that stands at either end followed from its start to its end."""
+        """The window from then, with any backlog that stands at either end followed from its start to its end.
+
+        The closed form's scaler reacts at once, so a real backlog lasts longer.
+        """
         backlog, end_s = self._backlog, start_s + self._window_s
         spells = backlog.start[backlog.spells]
         met = (spells < end_s) & (spells + backlog.spell_seconds > start_s)
-        end_s = float((spells + backlog.spell_seconds)[met].max(initial=end_s))
+        end_s = float((spells + backlog.spell_seconds)[met].max(initial=end_s)) + _LAGS * self._lag_s
         return float(spells[met].min(initial=start_s)), min(end_s, backlog.traffic.duration)
 
     def _worst_window(self, roughness: Floats) -> tuple[float, float]:

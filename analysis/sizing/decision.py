@@ -43,13 +43,15 @@ def decide(scenario: Scenario, *, every_minimum: bool = False) -> Decision:
         )
         remedied = None if choice else pool.submit(remedies, RankedSettings(scenario), own_age_s)
         oldest_first, no_ramp = ranking.first(Goal.LIKELY) if slo else None, ranking.first_never_behind()
+        if choice:
+            ranking.put(choice)
+        # A setting that has two roles is shown once, and the choice stands for any other with its minimum.
+        named = [oldest_first, no_ramp, ranking[0], None if choice else ranking[-1], choice]
+        named = [
+            choice if one and choice and place_of(one.consumer) == place_of(choice.consumer) else one for one in named
+        ]
+        options = {one.consumer.mapping: option_of(scenario, one) for one in named if one}
     what_if, changes = [future.result() for future in what_ifs], remedied.result() if remedied else []
-    if choice:
-        ranking.put(choice)
-    # A setting that has two roles is shown once, and the choice stands for any other with its minimum.
-    named = [oldest_first, no_ramp, ranking[0], None if choice else ranking[-1], choice]
-    named = [choice if one and choice and place_of(one.consumer) == place_of(choice.consumer) else one for one in named]
-    options = {one.consumer.mapping: option_of(scenario, one) for one in named if one}
     oldest, never_behind, default, _, chosen = (one and options[one.consumer.mapping] for one in named)
     assert default
     for index, remedy in enumerate(changes):

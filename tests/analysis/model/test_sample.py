@@ -24,7 +24,7 @@ CASES = {
 def whole(prediction, monkeypatch):
     monkeypatch.setattr(sample, "WORK", 10**9)
     monkeypatch.setattr(Stretches, "worst", lambda _: [(0, prediction.traffic.duration)])
-    monkeypatch.setattr(Stretches, "rivals", lambda _: [])
+    monkeypatch.setattr(Stretches, "runners_up", lambda *_: [])
     return Prediction(prediction.consumer, prediction.traffic, prediction.slo)
 
 
