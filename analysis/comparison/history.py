@@ -11,7 +11,7 @@ from experiment.errors import Exit, InputError
 from experiment.store.folder import Evidence
 
 # These say what a trial is called, how long it is watched and how it is judged. They change nothing that it measures.
-_NOT_WORKLOAD = {"name", "repeat", "window", "drain", "slo"}
+_NOT_WORKLOAD = {"name", "repeat", "window", "drain", "slo", "baseline"}
 _SCALING = {"min_pollers", "max_pollers", "max_concurrency"}
 SEARCH_NAME = "prove"
 _KINDS = {"aws": "measured on AWS", "emulated": "emulated"}

@@ -32,6 +32,8 @@ def check(
     if measured := gate.scenario.measured:  # a measurement holds only for its own batching
         planned = planned._replace(setting=deployment.setting)
         gate = _with_trials(gate, asked, measured.run) if measured.run.search else gate
+        if measured.run.recommended and not any(one.met for one in gate.tried):
+            notes.append("The run's passes do not count here, because it had another profile, baseline or SLO.")
     verdict = gate.explained(deployment)
     nearest = gate.nearest(deployment, planned) if verdict.cause else None
     from_plan = [key for key in unknown if key != "managed_instances"]
@@ -39,7 +41,7 @@ def check(
 
 
 def _with_trials(gate: Gate, asked: Scenario, result: Result) -> Gate:
-    """With the search's trials, if they met this plan's traffic and SLO."""
+    """With the search's trials, if they met this plan's traffic and SLO. A baseline only adds windows to miss."""
     from analysis.search.space import Space
 
     assert result.search
@@ -48,7 +50,8 @@ def _with_trials(gate: Gate, asked: Scenario, result: Result) -> Gate:
         TriedDeployment(Deployment.of(Consumer.of_trial(spike)), bool(one.slo_met), one.slo_age_s, bool(one.shortened))
         for spike, one in spikes_in(result)
         if one.slo_age_s is not None
-        and all(one.settings.get(key) == planned.get(key) for key in ("profile", "slo", "baseline", "init", "backlog"))
+        and all(one.settings.get(key) == planned.get(key) for key in ("profile", "slo", "init", "backlog"))
+        and (spike.baseline == planned.get("baseline") or not (spike.baseline or one.slo_met))
         and (not one.slo_met or _is_recommended(result, spike.mapping))
     ]
     return replace(gate, tried=tuple(tried))

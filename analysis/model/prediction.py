@@ -174,8 +174,9 @@ class Prediction:
             sample.share == sample.pace == 1 and sample.traffic.duration >= self.traffic.duration and not sample.skips
         )
         rare_s = 0 if is_whole else rare_age_s(self.throughput, self.traffic, self.slo, 0.5)
-        worst = _worst([self.likely, *self._runners_up(self.likely.median_age_s, False)])
-        return max(worst.median_age_s, rare_s, late.age_s if late else 0)
+        picked_s = self.likely.median_age_s
+        worst = _worst([self.likely, *self._runners_up(picked_s, False)])
+        return max(picked_s, worst.median_age_s, rare_s, late.age_s if late else 0)
 
     @property
     def cautious_age_s(self) -> float:

@@ -24,10 +24,11 @@ def rare_age_s(throughput: Throughput, traffic: Traffic, slo: Slo | None, chance
     starts = np.linspace(0, traffic.duration - window_s, min(_MAX_WINDOWS, math.ceil(windows)))
     messages = traffic.sent_by(starts + window_s) - traffic.sent_by(starts)
     messages[0] += workload.backlog
+    rates = messages / window_s
     if slo and slo.before:
-        messages = np.append(messages, slo.before * slo.window)
-    messages = np.maximum(messages[messages >= min(1, messages.max())], 1)
-    fills = throughput.fill_at(messages / window_s)
+        messages, rates = np.append(messages, slo.before * slo.window), np.append(rates, slo.before)
+    has_any = messages >= min(1, messages.max())
+    messages, fills = np.maximum(messages[has_any], 1), throughput.fill_at(np.maximum(rates[has_any], 1 / window_s))
     late_share, fill = slo.late_share if slo else 0, float(fills.max())
     of_batches, of_messages = (
         _rarest(np.maximum(n, 1), late_share, chance / windows) for n in (messages / fills, messages)

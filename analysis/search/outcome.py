@@ -39,7 +39,9 @@ class SearchState:
     def bracket(self) -> Bracket:
         space, trial = self.space, self.space.trial
         # What a plan declares of your own function is only a guess.
-        least = 0 if trial.own_function else chance.without_waiting(trial, EarlyStop(trial).due)
+        least = 0.0
+        if not trial.own_function:
+            least = max(chance.without_waiting(trial, EarlyStop(trial).due), chance.in_the_baseline(trial))
         return Bracket(self.tried, space.minimums, space.has_default_mode, space.record.full, least)
 
     @cached_property

@@ -57,7 +57,7 @@ def trials_table(trials: Sequence[SpikeResult]) -> Table:
         for trial in trials
     ]
     terms = {
-        age: "Over the whole profile. A miss that stopped early gives only a lower bound.",
+        age: "In the worst window of the whole profile. A miss that stopped early gives only a lower bound.",
         "Sent": "How much of the profile was sent before the outcome was certain.",
         "Rest as in": "The calm minute whose ages were counted for the part that was not sent.",
     }

@@ -182,6 +182,7 @@ def _bound(outcome: SearchState) -> tuple[str, str]:
             return f"pollers are not what decides it: {why}", f"Shorten the function's slowest invocations{remedy}"
         case Bound.NO_BACKLOG:
             causes = ["the function's time", "cold starts", *(["retries"] if trial.has_failures else [])]
+            causes += ["the batching window"] if trial.batch_window_s else []
             return f"no backlog stood: {listed(causes)} alone take too long", f"Shorten {listed(causes)}"
         case Bound.RAMP:
             return (

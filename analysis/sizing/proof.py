@@ -149,9 +149,10 @@ def _load(scenario: Scenario, consumer: Consumer) -> _ProofLoad:
     prediction = scenario.predict(consumer)
     traffic, backlog = scenario.traffic, prediction.backlog
     waiting = consumer.workload.backlog  # it stands from the first second, so nothing may come before it
+    settle_s: float = SETTLE_S
+    if scenario.slo and prediction.late_baseline:  # it must be sent, since a trial takes the rest of it to be on time
+        settle_s = min(scenario.slo.window, MAX_SECONDS // 2, MAX_MESSAGES // 2 // traffic.before)
     if len(traffic.rates) <= _MAX_STEPS:
-        # A baseline that is itself too slow, as when its batches wait for their window, is sent for a whole window.
-        settle_s = scenario.slo.window if scenario.slo and prediction.late_baseline else SETTLE_S
         warm_up = [] if waiting else backlog.scaler.warm_up(traffic.before, settle_s)
         tail_s = math.ceil(backlog.end_s - traffic.duration) * backlog.drains if traffic.after else None
         whole = Profile([*warm_up, *_steps(traffic), (tail_s or 0, traffic.after, traffic.after)])
@@ -162,7 +163,7 @@ def _load(scenario: Scenario, consumer: Consumer) -> _ProofLoad:
     start_s = 0 if waiting else _worst_start_s(prediction)
     stretch_s = max(_STRETCH_S, scenario.slo.window if scenario.slo else 0)
     stretch = traffic.between(start_s, start_s + (MAX_SECONDS if len(traffic.rates) == 1 else stretch_s))
-    warm_up = [] if waiting else backlog.scaler.warm_up(stretch.before)
+    warm_up = [] if waiting else backlog.scaler.warm_up(stretch.before, settle_s)
     lead, replay = Profile(warm_up), Profile(_steps(stretch)[:_MAX_STEPS])
     room = MAX_MESSAGES - waiting - lead.total - 1
     seconds = min(math.floor(MAX_SECONDS - lead.duration), replay.duration)

@@ -62,7 +62,7 @@ def rivals_of(spikes: Sequence[Spiked]) -> list[list[Judged]]:
     """The settings that were tried under each workload and SLO, the cheapest to keep ready first."""
     groups: dict[Hashable, list[Judged]] = defaultdict(list)
     for judged in judged_of(spikes):
-        groups[workload_key(judged.trial), judged.trial.slo].append(judged)
+        groups[workload_key(judged.trial), judged.trial.judged_slo].append(judged)
     return [sorted(group, key=lambda one: one.trial.poller_range or (0, 0)) for group in groups.values()]
 
 

@@ -75,6 +75,15 @@ def without_waiting(trial: Spike, due: Integers, fill: int = 1) -> float:
     return _miss_chance(trial, due, _clumps(trial, _Function.planned(trial), messages, due))
 
 
+def in_the_baseline(trial: Spike) -> float:
+    """The same for a window that holds only the baseline. All of it is taken as one second, at the baseline's rate."""
+    assert trial.slo
+    rate, one = np.array([trial.baseline or 0.0]), np.ones(1)
+    due = (rate * trial.slo.window).round().astype(np.int64)
+    messages = _Messages(np.arange(1), trial.delay * one, one, due * one)
+    return _miss_chance(trial, due, _clumps(trial, _Function.planned(trial), messages, rate))
+
+
 def with_its_waits(trial: Spike, due: Integers, seen: Observed, calm_s: tuple[int, int] | None) -> float:
     """For a trial that passed. If it was stopped early, the rest fares as its calm minute did."""
     if seen.invocations.is_empty():
@@ -106,7 +115,7 @@ def _first_deliveries(trial: Spike, due: Integers, seen: Observed) -> _Messages:
     return _Messages(second, wait * step_s, fill.astype(float), count.astype(float))
 
 
-def _clumps(trial: Spike, function: _Function, messages: _Messages, due: Integers) -> dict[int, Floats]:
+def _clumps(trial: Spike, function: _Function, messages: _Messages, due: Integers | Floats) -> dict[int, Floats]:
     """By the size of their clump, the late messages to expect in each second. Sizes are rounded to powers of 1.2."""
     clumps: dict[int, Floats] = {}
     for late, size in _mishaps(trial, function, messages, due):
@@ -117,7 +126,9 @@ def _clumps(trial: Spike, function: _Function, messages: _Messages, due: Integer
     return clumps
 
 
-def _mishaps(trial: Spike, function: _Function, messages: _Messages, due: Integers) -> Iterator[tuple[Floats, Floats]]:
+def _mishaps(
+    trial: Spike, function: _Function, messages: _Messages, due: Integers | Floats
+) -> Iterator[tuple[Floats, Floats]]:
     """For each kind: the late messages that one message brings about on average, and how many come at a time."""
     assert trial.slo
     fill, left_s, retry_s = messages.fill, trial.slo.seconds - messages.wait_s, trial.visibility_timeout_s

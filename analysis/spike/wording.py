@@ -158,7 +158,7 @@ def _one_candidate(judged: Judged) -> str:
         return f"{outcome}, because too many messages were never processed"
     share = f"{slo.percentile:.9g}% of" if slo and slo.percentile < 100 else "all"
     worst = f" in the worst of {len(valid)} repeats" if len(valid) > 1 else ""
-    if slo and (judged.trial.baseline or judged.trial.load.duration > slo.window):
+    if slo and any(result.slo_window_start_s is not None for result in valid):
         worst = f" in the worst {format_duration(slo.window)} of sending{worst}"
     within = "within" if judged.met else "only within"
     return f"{outcome}, with {share} messages processed {within} {bare(max(ages))} s{worst}"

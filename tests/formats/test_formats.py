@@ -62,6 +62,15 @@ def test_a_released_search_keeps_its_record_and_its_findings(tmp_path):
     assert (now["search"]["ending"], now["trials"][0]["shortened"]["sent_s"]) == ("proved", 84)
 
 
+def test_a_released_search_is_compared_with_one_whose_trials_have_a_baseline(tmp_path):
+    released = Path(__file__).parent / "search"
+    later = json.loads((released / "result.json").read_text())
+    for trial in later["trials"]:
+        trial["settings"]["baseline"] = 5
+    (tmp_path / "result.json").write_text(json.dumps(later))
+    assert "no regression against 1 earlier run" in pollerbench("compare", released, tmp_path / "result.json").stdout
+
+
 def test_a_plan_from_a_released_size_keeps_every_key_and_its_traffic():
     path = Path(__file__).parent / "sized.toml"
     [written] = tomllib.loads(path.read_text())["trial"]

@@ -204,6 +204,8 @@ def _today(scenario: Scenario, decision: Decision, current: Option) -> str:
 def _method(scenario: Scenario) -> Iterator[str]:
     consumer = scenario.consumer
     window = f", in the worst {span(scenario.slo.window)} of sending" if scenario.slo else ""
+    if scenario.slo and scenario.traffic.duration < scenario.slo.window:
+        window += ". Shorter traffic than that must also meet the SLO by itself"
     yield (
         "An age runs from a message's sending to the end of its processing, with any cold start or retry and"
         f" {format_duration(consumer.behaviours.overhead)} of overhead{window}."

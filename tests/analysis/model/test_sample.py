@@ -8,6 +8,7 @@ from analysis.model.prediction import Prediction
 from analysis.model.stretches import Stretches
 from analysis.model.traffic import Traffic
 from consumers import consumer_of, predict, spike
+from experiment.plan.slo import Slo
 
 TAIL = {"size": "p50=3KB,p99=40KB", "duration": "p50=180ms,p99=1.4s", "init": "1.8s"}
 ROWS = np.random.default_rng(0).lognormal(4.5, 0.5, 300)
@@ -89,9 +90,23 @@ def test_no_traffic_is_too_large(keys, traffic):
 @pytest.mark.parametrize("seed", [6, 9, 11])
 def test_the_worst_of_many_hours_that_are_alike_is_found_where_the_closed_form_picks_another(seed, monkeypatch):
     rows = np.random.default_rng(seed).lognormal(2.5, 0.7, 720)
-    sampled = predict(consumer_of(duration="1s", batch=1), Traffic(np.full(720, 60.0), rows, rows[0]), "p99 < 10s")
+    sampled = predict(consumer_of(duration="1s", batch=1), Traffic(np.full(720, 60.0), rows, rows[0]), "p99 < 1m")
     assert sampled.likely.sample.traffic.duration < sampled.traffic.duration / 4
     picked_s, likely_s, cautious_s = sampled.likely.median_age_s, sampled.age_s, sampled.cautious_age_s
     exact = whole(sampled, monkeypatch)
     assert picked_s < likely_s == pytest.approx(exact.age_s, rel=0.02)
     assert cautious_s > exact.glance.age_s
+
+
+def test_the_hour_that_reaches_into_the_baseline_is_picked_from_a_long_peak(monkeypatch):
+    traffic = Traffic(np.array([4500.0, 20, 4500]), np.array([30.0, 90, 30]), 0.5)
+    sampled = Prediction(consumer_of(duration="1s", batch=1), traffic, Slo.parse("p95 < 1m").amid(0.5))
+    picked_s = sampled.likely.median_age_s
+    assert picked_s == pytest.approx(whole(sampled, monkeypatch).age_s, rel=0.05)
+
+
+def test_a_stretch_lasts_until_a_scaler_with_steps_has_cleared_it(monkeypatch):
+    traffic = Traffic(np.array([7200.0, 4000, 7200]), np.array([10.0, 130, 129]), 10)
+    sampled = predict(consumer_of(duration="1s", batch=1, min_pollers=10).assuming(scale_every=60), traffic, "p99 < 5m")
+    picked_s = sampled.glance.age_s
+    assert picked_s == pytest.approx(whole(sampled, monkeypatch).glance.age_s, rel=0.25)

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from command import pollerbench
 from experiment.errors import InputError
+from experiment.plan.plans import read_plan
 from pollerbench.cli.main import build_app
 
 APP = build_app()
@@ -138,6 +139,25 @@ def test_a_baseline_whose_batches_wait_for_their_window_misses_however_well_the_
     sizing = answer(f"size {asked} --slo 'p99 < 3s'")
     assert sizing["recommended"] is None
     assert "before any waiting, the SLO is missed" in sizing["diagnosis"]
+
+
+def test_the_proof_of_a_late_baseline_sends_it_and_misses():
+    asked = "--size 1KB --duration 100ms --batch 50 --batch-window 5s --baseline 0.1 --peak 300 --hold 30s"
+    command(f"size {asked} --slo 'p99 < 3s over 5m' --min-pollers 3 --plan late.toml")
+    assert not answer("check late.toml")["meets_slo"]
+    (trial,) = answer("run late.toml --simulate --max-share 1")["trials"]
+    assert (trial["settings"]["baseline"], trial["slo_met"]) == (0.1, False)
+    command(f"size {asked} --slo 'p99 < 3s over 13h' --min-pollers 3 --plan long.toml")
+    assert read_plan(Path("long.toml")).trials[0].load.duration == 6 * 3600 + 30
+
+
+def test_size_and_prove_agree_that_no_poller_mends_a_failure_in_a_thin_baseline():
+    asked = "--size 1KB --duration 200ms --errors 0.1% --baseline 0.02 --peak 300 --hold 1m --slo 'p99 < 10s'"
+    asked += " --visibility-timeout 30s"
+    assert "before any waiting, the SLO is missed" in answer(f"size {asked}")["diagnosis"]
+    proved = answer(f"prove {asked} --simulate --max-share 1")
+    assert proved["recommended"] is None
+    assert len(proved["trials"]) < 3
 
 
 @pytest.mark.parametrize("ramp", ["0", "0.001"])

@@ -7,7 +7,7 @@ import pytest
 from analysis.model.prediction import Prediction
 from analysis.model.simulation import simulate
 from analysis.spike.certainty import EarlyStop
-from analysis.spike.chance import without_waiting
+from analysis.spike.chance import in_the_baseline, without_waiting
 from experiment.plan.trial import Spike
 
 BASE = {"name": "s", "size": "1KB", "duration": "1s", "slo": "max < 10s", "profile": [{"rate": 1, "hold": "100s"}]}
@@ -40,3 +40,9 @@ def test_it_agrees_with_the_engine_where_nothing_waits(keys):
     ages = [simulate(prediction.consumer, prediction.likely.sample, seed).age_s for seed in range(300)]
     missed = sum(age_s >= trial.slo.seconds for age_s in ages) / len(ages)
     assert without_waiting(trial, EarlyStop(trial).due) == pytest.approx(missed, abs=0.08)
+
+
+@pytest.mark.parametrize(("baseline", "chance"), [(None, 0), (0.02, 1 - math.exp(-0.072)), (50, 0)])
+def test_one_failure_spoils_an_hour_of_a_thin_baseline(baseline, chance):
+    trial = Spike.model_validate(BASE | {"errors": "0.1%", "slo": "p99 < 10s", "baseline": baseline})
+    assert in_the_baseline(trial) == pytest.approx(chance, abs=0.02)

@@ -111,6 +111,21 @@ def test_a_pass_that_stopped_early_does_not_outrank_a_hot_groups_slow_backlog():
     assert [gate.verdict(deployment).cause for gate in gates] == ["groups", None]
 
 
+def test_only_the_misses_count_of_a_search_that_did_not_judge_the_baseline(check, plan, tmp_path):
+    keys = 'size = "1KB"\nduration = "4s"\nslo = "p99 < 9s"\nbaseline = 20\nprofile = [{ rate = 250, hold = "1m" }]'
+    plan.write_text(f"[[trial]]\n{keys}")
+    result = pollerbench_json("prove", plan, "--simulate", "--emulate", "ramp=20", "--out", tmp_path / "run")
+    for trial in result["trials"]:
+        del trial["settings"]["baseline"]
+    (tmp_path / "result.json").write_text(json.dumps(result))
+    missed = template(result["highest_missed"], 200)
+    hopeful = [f"--assume={one}" for one in ("scale_lag=0.25s", "disorder=1s", "ramp=400")]
+    assert check(missed, *hopeful)["meets_slo"]
+    answer = check(missed, *hopeful, "--measured", tmp_path / "result.json")
+    assert not answer["meets_slo"]
+    assert "passes do not count" in " ".join(answer["notes"])
+
+
 def test_what_prove_found_passes_and_what_it_saw_miss_fails(check, plan, tmp_path):
     edit(plan, "3000", "250")
     edit(plan, "rate = 100,", "rate = 20,")
