@@ -245,6 +245,8 @@ class Prediction:
         return (next((runs for runs in found if not self._is_in_time(runs.first.age_s)), None) or _worst(found)).first
 
     def reaches(self, goal: Goal) -> bool:
+        if self._baseline and not self._is_in_time(self._baseline.first_run(goal).age_s):  # the quickest to simulate
+            return False
         if goal == Goal.LIKELY:
             return self.may_reach(goal) and self._is_in_time(self.age_s)
         return (
