@@ -42,12 +42,17 @@ def worst_start(late: Integers, sent: Integers, slo: Slo) -> int | None:
 
 
 def excess(late: Integers, sent: Integers, slo: Slo) -> Integers:
-    """In each window, the late messages less those that its nearest-rank percentile allows. Above 0 is a miss."""
+    """In each window, the late messages beyond those allowed. Above 0 is a miss."""
+    return in_windows(late, slo) - allowed_late(sent, slo)
+
+
+def allowed_late(sent: Integers, slo: Slo) -> Integers:
+    """In each window, the late messages that its nearest-rank percentile allows."""
     starts, ends = _edges(len(sent), slo)
     baseline = np.where(starts, slo.after, slo.before) * (ends - starts < len(sent))
     total = in_windows(sent, slo) + (baseline * (slo.window - ends + starts)).astype(np.int64)
     rank = np.ceil((slo.percentile / 100 * total).round(6)).astype(np.int64).clip(min=total.clip(max=1))
-    found: Integers = in_windows(late, slo) - (total - rank)
+    found: Integers = total - rank
     return found
 
 
@@ -59,8 +64,8 @@ def worst_age(
     `seconds` is when each processed message was sent. In any window, `spared` of the unprocessed count as prompt.
     """
     sent = by_second(seconds, len(unprocessed)) + unprocessed
-    forgiven = in_windows(unprocessed, slo).clip(max=spared)
-    return lowest_age(ages, seconds, unprocessed, lambda older: bool((excess(older, sent, slo) <= forgiven).all()))
+    allowed = allowed_late(sent, slo) + in_windows(unprocessed, slo).clip(max=spared)
+    return lowest_age(ages, seconds, unprocessed, lambda older: bool((in_windows(older, slo) <= allowed).all()))
 
 
 def lowest_age(

@@ -10,7 +10,7 @@ import numpy as np
 from analysis.model.consumer import Consumer
 from analysis.model.sample import Sample
 from analysis.model.throughput import Throughput
-from analysis.windows import excess, lowest_age
+from analysis.windows import allowed_late, in_windows, lowest_age
 from experiment import limits
 from experiment.arrays import Floats, Integers
 from experiment.plan.messages import HotGroups
@@ -98,12 +98,13 @@ def simulate(consumer: Consumer, given: Sample, seed: int, *, unlucky: bool = Fa
         ages, sent_in = ages[~is_lost], sent_in[~is_lost]
     slo = replace(sample.slo, before=sample.slo.before / weight, after=sample.slo.after / weight)
     sent = sample.sent_each_second[sample.stand_ins]
+    allowed = allowed_late(sent, slo)
 
     def real(age_s: float) -> float:
         return delay_s + max(age_s, age_s * pace - own_s)
 
     def holds(older: Integers) -> bool:
-        return bool((excess(older[sample.stand_ins], sent, slo) <= 0).all())
+        return bool((in_windows(older[sample.stand_ins], slo) <= allowed).all())
 
     age_s = lowest_age(
         ages, sent_in, unprocessed, holds, first_cut=max(0.5, 1 - 3 * slo.late_share * sent.sum() / len(engine.ages))
