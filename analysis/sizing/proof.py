@@ -150,12 +150,15 @@ def _load(scenario: Scenario, consumer: Consumer) -> _ProofLoad:
     traffic, backlog = scenario.traffic, prediction.backlog
     waiting = consumer.workload.backlog  # it stands from the first second, so nothing may come before it
     settle_s: float = SETTLE_S
+    late_s: float = 0  # of the baseline at the end, where it cannot come first
     if scenario.slo and prediction.late_baseline:  # it must be sent, since a trial takes the rest of it to be on time
         settle_s = min(scenario.slo.window, MAX_SECONDS // 2, MAX_MESSAGES // 2 // traffic.before)
+        late_s = settle_s if waiting else 0
     if len(traffic.rates) <= _MAX_STEPS:
         warm_up = [] if waiting else backlog.scaler.warm_up(traffic.before, settle_s)
-        tail_s = math.ceil(backlog.end_s - traffic.duration) * backlog.drains if traffic.after else None
-        whole = Profile([*warm_up, *_steps(traffic), (tail_s or 0, traffic.after, traffic.after)])
+        after = traffic.before if late_s else traffic.after
+        tail_s = math.ceil(backlog.end_s - traffic.duration) * backlog.drains + late_s if after else None
+        whole = Profile([*warm_up, *_steps(traffic), (tail_s or 0, after, after)])
         if waiting and not whole.total:  # a trial must send something
             return _ProofLoad(Profile([*whole.segments, (1, 1, 1)]), cool_down_s=1)
         if waiting + whole.total <= MAX_MESSAGES and whole.duration <= MAX_SECONDS:
@@ -165,14 +168,15 @@ def _load(scenario: Scenario, consumer: Consumer) -> _ProofLoad:
     stretch = traffic.between(start_s, start_s + (MAX_SECONDS if len(traffic.rates) == 1 else stretch_s))
     warm_up = [] if waiting else backlog.scaler.warm_up(stretch.before, settle_s)
     lead, replay = Profile(warm_up), Profile(_steps(stretch)[:_MAX_STEPS])
-    room = MAX_MESSAGES - waiting - lead.total - 1
-    seconds = min(math.floor(MAX_SECONDS - lead.duration), replay.duration)
+    tail = Profile.hold(traffic.before, late_s)
+    room = MAX_MESSAGES - waiting - lead.total - tail.total - 1
+    seconds = min(math.floor(MAX_SECONDS - lead.duration - late_s), replay.duration)
     if replay.count(seconds) > room:
         seconds = math.floor(replay.time_of(room - 1)) if room > 0 else 0
     if seconds <= 0:
         raise InputError(f"one trial sends at most {MAX_MESSAGES:,} messages, too few to reach this peak")
-    kept = Profile([*warm_up, *_steps(stretch.between(0, seconds))])
-    return _ProofLoad(kept, stretch.before, lead.duration, cut=Cut(start_s, seconds))
+    kept = Profile([*warm_up, *_steps(stretch.between(0, seconds)), *tail.segments])
+    return _ProofLoad(kept, stretch.before, lead.duration, late_s or None, Cut(start_s, seconds))
 
 
 def _worst_start_s(prediction: Prediction) -> float:

@@ -151,6 +151,16 @@ def test_the_proof_of_a_late_baseline_sends_it_and_misses():
     assert read_plan(Path("long.toml")).trials[0].load.duration == 6 * 3600 + 30
 
 
+def test_a_late_baseline_is_sent_last_where_a_backlog_must_come_first():
+    asked = "--size 1KB --duration 100ms --batch 50 --batch-window 5s --baseline 0.1 --peak 300 --backlog 100"
+    asked += " --slo 'p99 < 3s over 5m' --min-pollers 3"
+    command(f"size {asked} --hold 30s --plan late.toml")
+    (trial,) = answer("run late.toml --simulate --max-share 1")["trials"]
+    assert trial["slo_met"] is False
+    command(f"size {asked} --hold 2d --plan cut.toml")
+    assert read_plan(Path("cut.toml")).trials[0].load.segments[-1] == (300, 0.1, 0.1)
+
+
 def test_size_and_prove_agree_that_no_poller_mends_a_failure_in_a_thin_baseline():
     asked = "--size 1KB --duration 200ms --errors 0.1% --baseline 0.02 --peak 300 --hold 1m --slo 'p99 < 10s'"
     asked += " --visibility-timeout 30s"
