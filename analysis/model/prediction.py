@@ -19,7 +19,7 @@ from analysis.model.consumer import Consumer
 from analysis.model.rare import rare_age_s
 from analysis.model.sample import WORK, Sample, samples_of
 from analysis.model.simulation import Simulation, simulate
-from analysis.model.stretches import is_slow_when_thin
+from analysis.model.stretches import Pick, is_slow_when_thin
 from analysis.model.throughput import Throughput
 from analysis.model.traffic import Traffic
 from analysis.student import t_exceeded
@@ -31,6 +31,7 @@ BAD_LUCK = 0.01  # the chance that a run is worse than the cautious age, under t
 _TAIL = 0.2  # random order usually makes the oldest messages older, up to about this share of them
 _NEAR = 0.7  # of the worst first run's age. Behaviours that give less than this need no more runs.
 _ALIKE = 1.04  # ages within this ratio differ by no more than runs of one sample do
+_SCATTERED = 1.15  # the ratio of a sample's worst run to its best
 _LEAST_MARGIN = 0.01  # of an age without any delay, where all runs agree. The engine is no nearer to the emulator.
 _DOUBT = 1.05  # more runs can clear a setting whose mean age is this many times below the SLO's limit
 _SEEDS = (4, 16)  # the fewest and the most, as the work allows
@@ -75,6 +76,12 @@ class Runs:
         return statistics.median(run.age_s for run in self.each)
 
     @property
+    def scatters(self) -> bool:
+        """Whether its runs differ so much that one run cannot rank it among other samples."""
+        ages = [run.age_s for run in self.each]
+        return max(ages) > _SCATTERED * min(ages)
+
+    @property
     def unlucky_age_s(self) -> float:
         return self._bound_s(self.each)
 
@@ -115,7 +122,7 @@ class Prediction:
     consumer: Consumer
     traffic: Traffic
     slo: Slo | None = None
-    _runs: dict[tuple[int, ...], list[Runs]] = field(default_factory=dict, init=False, compare=False)
+    _runs: dict[tuple[bool, bool, bool, Pick], list[Runs]] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def of_trial(cls, trial: Spike) -> "Prediction":
@@ -174,9 +181,8 @@ class Prediction:
             sample.share == sample.pace == 1 and sample.traffic.duration >= self.traffic.duration and not sample.skips
         )
         rare_s = 0 if is_whole else rare_age_s(self.throughput, self.traffic, self.slo, 0.5)
-        picked_s = self.likely.median_age_s
-        worst = _worst([self.likely, *self._runners_up(picked_s, False)])
-        return max(picked_s, worst.median_age_s, rare_s, late.age_s if late else 0)
+        worst = _worst([self.likely, *self._runners_up(False)])
+        return max(self.likely.median_age_s, worst.median_age_s, rare_s, late.age_s if late else 0)
 
     @property
     def cautious_age_s(self) -> float:
@@ -248,7 +254,7 @@ class Prediction:
         if self._baseline and not self._is_in_time(self._baseline.first_run(goal).age_s):  # the quickest to simulate
             return False
         if goal == Goal.LIKELY:
-            return self.may_reach(goal) and self._is_in_time(self.age_s)
+            return self.may_reach(goal) and self._is_in_time(self.likely.median_age_s) and self._is_in_time(self.age_s)
         return (
             self.may_reach(goal)
             and self._is_in_time(self.cautious.unlucky_age_s)
@@ -265,15 +271,18 @@ class Prediction:
         cautious, shuffled = self.cautious, self._is_on_the_tail
         even = _worst(self._of_each_sample(True, shuffled=shuffled, even=True))
         near = [self.likely, *([even] if self.consumer.workload.fifo or self.consumer.mapping.batch_window_s else [])]
-        worst = _worst([cautious, even, *self._runners_up(cautious.unlucky_age_s, True, shuffled=shuffled)])
+        runners_up = self._runners_up(True, shuffled=shuffled)
+        worst = _worst([cautious, even, *runners_up])
+        # The ages behind a large jump scatter most, so one run of it says too little.
+        near += runners_up if cautious.scatters else self._of_each_sample(True, shuffled=shuffled, pick=Pick.JUMPS)
         return [cautious, worst, *(runs for runs in near if runs.first.age_s > _NEAR * cautious.first.age_s)]
 
-    def _runners_up(self, age_s: float, cautious: bool, *, shuffled: bool = False) -> list[Runs]:
-        """None for a setting that misses already, and no second heat if the first three fare alike."""
-        found = self._of_each_sample(cautious, shuffled=shuffled, heat=1) if self._is_in_time(age_s) else []
+    def _runners_up(self, cautious: bool, *, shuffled: bool = False) -> list[Runs]:
+        """No further windows are tried if the first three fare alike."""
+        of = partial(self._of_each_sample, cautious, shuffled=shuffled)
+        found = of(pick=Pick.JUMPS) + of(pick=Pick.RUNNERS_UP)
         ages = [runs.first.age_s for runs in found[:3]]
-        is_open = ages and max(ages) > _ALIKE * min(ages)
-        return found + self._of_each_sample(cautious, shuffled=shuffled, heat=2) if is_open else found
+        return found + of(pick=Pick.FURTHER) if ages and max(ages) > _ALIKE * min(ages) else found
 
     @property
     def _is_on_the_tail(self) -> bool:
@@ -283,16 +292,16 @@ class Prediction:
         return not self.slo or age_s < self.slo.seconds
 
     def _of_each_sample(
-        self, cautious: bool, *, shuffled: bool = False, even: bool = False, heat: int = 0
+        self, cautious: bool, *, shuffled: bool = False, even: bool = False, pick: Pick = Pick.WORST
     ) -> list[Runs]:
         """If a backlog stands in what was taken to be steady, nothing is left out after all."""
         consumer = self.consumer
         shuffled = shuffled and "disorder" not in consumer.known and not consumer.workload.fifo
-        if (key := (cautious, shuffled, even, heat)) not in self._runs:
+        if (key := (cautious, shuffled, even, pick)) not in self._runs:
             consumer = consumer.cautious if cautious else consumer
             consumer = consumer.assuming(disorder=math.inf) if shuffled else consumer
             for skipping in (True, False):
-                samples = self._samples(skipping=skipping, heat=heat)
+                samples = self._samples(skipping=skipping, pick=pick)
                 found = [Runs(consumer, sample, self.slo, cautious and not even) for sample in samples]
                 firsts = _side_by_side(lambda runs: runs.first, found, samples[0]) if found else []
                 if not any(run.sample.skips and run.is_unsettled for run in firsts):

@@ -17,7 +17,7 @@ import numpy as np
 
 from analysis.model.backlog import Backlog, backlog_of
 from analysis.model.consumer import Consumer
-from analysis.model.stretches import Stretches
+from analysis.model.stretches import Pick, Stretches
 from analysis.model.throughput import SEND_EVERY_S, Throughput
 from analysis.model.traffic import NEGLIGIBLE, Traffic
 from experiment import limits
@@ -111,11 +111,9 @@ def as_a_trial(backlog: Backlog, waiting: int) -> tuple[Traffic, float]:
     return whole, warm_up.duration
 
 
-def samples_of(consumer: Consumer, backlog: Backlog, slo: Slo | None, *, skipping: bool, heat: int) -> list[Sample]:
-    """Of the worst stretches, or of their runners-up in heat 1 or 2."""
+def samples_of(consumer: Consumer, backlog: Backlog, slo: Slo | None, *, skipping: bool, pick: Pick) -> list[Sample]:
     throughput, judged, samples = Throughput(consumer), slo or _MAX, []
-    stretches = Stretches(throughput, backlog, judged)
-    for start_s, end_s in stretches.runners_up(heat) if heat else stretches.worst():
+    for start_s, end_s in Stretches(throughput, backlog, judged).picked(pick):
         is_first, is_last = not start_s, end_s == backlog.traffic.duration
         waiting, own = consumer.workload.backlog * is_first, backlog
         if not (is_first and is_last):

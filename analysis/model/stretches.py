@@ -1,5 +1,7 @@
 """The stretches of long traffic that are worth simulating, picked by the closed-form backlog."""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from analysis.model.backlog import Backlog
@@ -13,8 +15,15 @@ Stretch = tuple[float, float]  # its start and its end
 
 _QUIET_EPS = 10  # below it, a few cold starts can be a large share of a window's messages
 _WINDOWS = 500  # the worst window is taken to begin or end with one of so many roughest steps
-_RUNNERS_UP = {1: range(3), 2: range(3, 7)}  # in each heat
+_JUMPS, _RUNNERS_UP, _FURTHER = 2, 3, 4  # windows at most; a jump takes a runner-up's place
 _LAGS = 3  # of the scaler: one to see a backlog, one to stop its growth, and one to clear it
+
+
+class Pick(Enum):
+    WORST = auto()
+    JUMPS = auto()  # the windows in which the rate rises furthest above the capacity
+    RUNNERS_UP = auto()  # the next worst windows, and then the two that overlap the worst by half
+    FURTHER = auto()  # the next worst after those
 
 
 def is_slow_when_thin(consumer: Consumer, rate: float) -> bool:
@@ -42,8 +51,11 @@ class Stretches:
         self._lag_s = lag_s = self._consumer.cautious.behaviours.scale_lag + behaviours.scale_every
         steps = np.searchsorted(self._edges[:-1], backlog.start, side="right") - 1
         np.add.at(self._roughness, steps, backlog.waits + short * lag_s)
+        # A large jump from a high rate is a small share of that rate, yet the scaler needs longest to catch up with it.
+        self._jumps = np.zeros(len(rates))
+        np.add.at(self._jumps, steps, short * backlog.rate)
 
-    def worst(self) -> list[Stretch]:
+    def _worst(self) -> list[Stretch]:
         """Around the worst window, the longest wait and, where thin traffic is a risk of its own, the quietest."""
         traffic, window_s, felt = self._backlog.traffic, self._window_s, self._roughness * (self._messages > 0)
         if self._last_s <= window_s:
@@ -57,27 +69,39 @@ class Stretches:
             starts += [0, self._last_s] if self._backlog.end_s > traffic.duration else [0]
         found: list[Stretch] = []
         for start_s in np.clip(starts, 0, self._last_s).tolist():
-            slack_s = window_s / 2 * (0 < start_s < self._last_s)  # by which another stretch may fall short of it
-            if not any(low <= start_s + slack_s and start_s + window_s - slack_s <= high for low, high in found):
+            if not self._is_covered(start_s, found):
                 found.append(self._around(start_s))
         return found
 
-    def runners_up(self, heat: int) -> list[Stretch]:
-        """Around the next worst windows. Among many that are alike, the guess cannot tell which fares worst.
+    def picked(self, pick: Pick) -> list[Stretch]:
+        """Among many windows that are alike, the guess cannot tell which fares worst, so others are tried as well."""
+        worst = self._worst()
+        if pick == Pick.WORST or self._last_s <= self._window_s:
+            return worst if pick == Pick.WORST else []
+        jumps = [one for one in self._next_worst([], self._jumps, _JUMPS) if not self._is_covered(one[0], worst)]
+        if pick == Pick.JUMPS:
+            return jumps
+        found = self._next_worst(worst + jumps, self._roughness, _RUNNERS_UP - len(jumps))
+        if pick == Pick.FURTHER:
+            return self._next_worst(worst + jumps + found, self._roughness, _FURTHER)
+        shifted = np.clip(worst[0][0] + np.array([-0.5, 0.5]) * self._window_s, 0, self._last_s).tolist()
+        return found + [self._around(start_s) for start_s in shifted if found]
 
-        The first heat ends with the two windows that overlap the worst by half.
-        """
-        found, roughness = self.worst(), self._roughness.copy()
-        first, end = len(found) + _RUNNERS_UP[heat].start, len(found) + _RUNNERS_UP[heat].stop
-        while len(found) < end and self._last_s > self._window_s:
+    def _is_covered(self, start_s: float, stretches: list[Stretch]) -> bool:
+        """Whether one of them holds at least half of the window from then, or all of the first or the last."""
+        slack_s = self._window_s / 2 * (0 < start_s < self._last_s)
+        return any(low <= start_s + slack_s and start_s + self._window_s - slack_s <= high for low, high in stretches)
+
+    def _next_worst(self, taken: list[Stretch], measure: Floats, count: int) -> list[Stretch]:
+        found, measure = list(taken), measure.copy()
+        for _ in range(count):
             for stretch in found:
-                roughness[self._within(stretch)] = 0
-            start_s, level = self._worst_window(roughness)
+                measure[self._within(stretch)] = 0
+            start_s, level = self._worst_window(measure)
             if not level:
                 break
             found.append(self._around(start_s))
-        shifted = np.clip(found[0][0] + np.array([-0.5, 0.5]) * self._window_s, 0, self._last_s).tolist()
-        return found[first:] + [self._around(start_s) for start_s in shifted if heat == 1 and found[first:]]
+        return found[len(taken) :]
 
     def _within(self, stretch: Stretch) -> slice:
         """The steps that overlap it."""

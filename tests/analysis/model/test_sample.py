@@ -5,7 +5,7 @@ import pytest
 
 from analysis.model import sample
 from analysis.model.prediction import Prediction
-from analysis.model.stretches import Stretches
+from analysis.model.stretches import Pick, Stretches
 from analysis.model.traffic import Traffic
 from consumers import consumer_of, predict, spike
 from experiment.plan.slo import Slo
@@ -24,8 +24,7 @@ CASES = {
 
 def whole(prediction, monkeypatch):
     monkeypatch.setattr(sample, "WORK", 10**9)
-    monkeypatch.setattr(Stretches, "worst", lambda _: [(0, prediction.traffic.duration)])
-    monkeypatch.setattr(Stretches, "runners_up", lambda *_: [])
+    monkeypatch.setattr(Stretches, "picked", lambda _, pick: [(0, prediction.traffic.duration)] * (pick == Pick.WORST))
     return Prediction(prediction.consumer, prediction.traffic, prediction.slo)
 
 
@@ -90,12 +89,30 @@ def test_no_traffic_is_too_large(keys, traffic):
 @pytest.mark.parametrize("seed", [6, 9, 11])
 def test_the_worst_of_many_hours_that_are_alike_is_found_where_the_closed_form_picks_another(seed, monkeypatch):
     rows = np.random.default_rng(seed).lognormal(2.5, 0.7, 720)
-    sampled = predict(consumer_of(duration="1s", batch=1), Traffic(np.full(720, 60.0), rows, rows[0]), "p99 < 1m")
+    sampled = predict(consumer_of(duration="1s", batch=1), Traffic(np.full(720, 60.0), rows, rows[0]), "p99 < 10s")
     assert sampled.likely.sample.traffic.duration < sampled.traffic.duration / 4
     picked_s, likely_s, cautious_s = sampled.likely.median_age_s, sampled.age_s, sampled.cautious_age_s
     exact = whole(sampled, monkeypatch)
     assert picked_s < likely_s == pytest.approx(exact.age_s, rel=0.02)
     assert cautious_s > exact.glance.age_s
+
+
+def test_repeated_spikes_do_not_hide_a_climb_that_fares_worse():
+    climb = np.full(1440, 10.0)
+    climb[1320:1322] = 75, 140
+    spikes = climb.copy()
+    spikes[60:1200:180] = 85
+    alone, among = (
+        predict(consumer_of(duration="1s", batch=1), Traffic(np.full(1440, 60.0), rows, 10), "p99 < 6s", 3, 34)
+        for rows in (climb, spikes)
+    )
+    assert among.cautious_age_s >= 0.95 * alone.cautious_age_s > 6
+
+
+def test_the_age_on_long_traffic_is_the_same_whether_or_not_it_meets_the_slo():
+    traffic = Traffic(np.full(720, 60.0), np.random.default_rng(6).lognormal(2.5, 0.7, 720), 12)
+    missed, met = (predict(consumer_of(duration="1s", batch=1), traffic, f"p99 < {limit}") for limit in ("1s", "1h"))
+    assert (missed.age_s, missed.cautious_age_s) == (met.age_s, met.cautious_age_s)
 
 
 def test_the_hour_that_reaches_into_the_baseline_is_picked_from_a_long_peak(monkeypatch):
