@@ -1,42 +1,28 @@
 """How a consumer fares under some traffic. Each figure is simulated when it is first asked for, on fixed seeds."""
 
 import math
-import os
-import statistics
-import threading
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cache, cached_property, lru_cache, partial
-from typing import TypeVar
-
-import numpy as np
 
 from analysis.model.backlog import Backlog, backlog_of
 from analysis.model.consumer import Consumer
 from analysis.model.rare import rare_age_s
-from analysis.model.sample import WORK, Sample, samples_of
-from analysis.model.simulation import Simulation, simulate
+from analysis.model.runs import BAD_LUCK, Runs, side_by_side
+from analysis.model.sample import Sample, samples_of
+from analysis.model.simulation import Simulation
 from analysis.model.stretches import Pick, is_slow_when_thin
 from analysis.model.throughput import Throughput
 from analysis.model.traffic import Traffic
-from analysis.student import t_exceeded
 from experiment.plan.profile import Profile
 from experiment.plan.slo import Slo
 from experiment.plan.trial import Spike
 
-BAD_LUCK = 0.01  # the chance that a run is worse than the cautious age, under the behaviours that it allows for
 _TAIL = 0.2  # random order usually makes the oldest messages older, up to about this share of them
 _NEAR = 0.7  # of the worst first run's age. Behaviours that give less than this need no more runs.
 _ALIKE = 1.04  # ages within this ratio differ by no more than runs of one sample do
-_SCATTERED = 1.15  # the ratio of a sample's worst run to its best
-_LEAST_MARGIN = 0.01  # of an age without any delay, where all runs agree. The engine is no nearer to the emulator.
-_DOUBT = 1.05  # more runs can clear a setting whose mean age is this many times below the SLO's limit
-_SEEDS = (4, 16)  # the fewest and the most, as the work allows
-_THREADED_WORK = WORK / 10  # smaller simulations spend most of their time in Python
-_Item = TypeVar("_Item")
 
 
 class Goal(IntEnum):
@@ -45,74 +31,6 @@ class Goal(IntEnum):
     LIKELY = auto()  # by the likely age
     CAUTIOUS = auto()  # by the cautious age
     UNTHROTTLED = auto()  # and with no throttle at all
-
-
-@dataclass(frozen=True)
-class Runs:
-    """One sample under one set of behaviours, with as many runs as have been asked for."""
-
-    consumer: Consumer
-    sample: Sample
-    slo: Slo | None
-    unlucky: bool
-    _runs: list[Simulation] = field(default_factory=list)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    @property
-    def first(self) -> Simulation:
-        return self._run(1)[0]
-
-    @property
-    def each(self) -> list[Simulation]:
-        """As many as the work allows, and twice the fewest if more could show that it passes."""
-        count = int(np.clip(_SEEDS[0] * WORK / self.sample.scaled_work, *_SEEDS))
-        runs = self._run(count)[:count]
-        mean_s, limit_s = statistics.fmean(run.age_s for run in runs), self.slo.seconds if self.slo else 0
-        is_in_doubt = count < 2 * _SEEDS[0] and mean_s < limit_s / _DOUBT and limit_s <= self._bound_s(runs) < math.inf
-        return self._run(2 * _SEEDS[0]) if is_in_doubt else runs
-
-    @property
-    def median_age_s(self) -> float:
-        return statistics.median(run.age_s for run in self.each)
-
-    @property
-    def scatters(self) -> bool:
-        """Whether its runs differ so much that one run cannot rank it among other samples."""
-        ages = [run.age_s for run in self.each]
-        return max(ages) > _SCATTERED * min(ages)
-
-    @property
-    def unlucky_age_s(self) -> float:
-        return self._bound_s(self.each)
-
-    def _bound_s(self, runs: list[Simulation]) -> float:
-        """The worst run, or the bound that Student's t puts on one more run if that is higher.
-
-        A retry adds a whole visibility timeout, which says nothing of how ages scatter, so the bound leaves it out.
-        All of a window's seconds scatter less than the share of them that was kept, by the root of that share.
-        """
-        ages = sorted(run.age_s for run in runs)
-        alike = [age for age in ages if age < ages[len(ages) // 2] + self.consumer.visibility_timeout_s / 2]
-        if len(alike) < 2 or not math.isfinite(ages[-1]):
-            return ages[-1]
-        reach = t_exceeded(len(alike) - 1, BAD_LUCK) * math.sqrt(self._share + 1 / len(alike))
-        mean_s = statistics.fmean(alike)
-        above_s = max(reach * statistics.stdev(alike), (alike[-1] - mean_s) * math.sqrt(self._share))
-        least_s = _LEAST_MARGIN * (mean_s - self.consumer.workload.delay)
-        return max([mean_s + max(above_s, least_s), *ages[len(alike) :]])
-
-    @property
-    def _share(self) -> float:
-        sample, window_s = self.sample, self.slo.window if self.slo else 1
-        return min(1, sample.seconds / min(window_s, len(sample.stand_ins)))
-
-    def _run(self, count: int) -> list[Simulation]:
-        def run(seed: int) -> Simulation:
-            return simulate(self.consumer, self.sample, seed, unlucky=self.unlucky)
-
-        with self._lock:
-            self._runs.extend(_side_by_side(run, range(len(self._runs), count), self.sample))
-        return self._runs
 
 
 @dataclass(frozen=True)
@@ -303,7 +221,7 @@ class Prediction:
             for skipping in (True, False):
                 samples = self._samples(skipping=skipping, pick=pick)
                 found = [Runs(consumer, sample, self.slo, cautious and not even) for sample in samples]
-                firsts = _side_by_side(lambda runs: runs.first, found, samples[0]) if found else []
+                firsts = side_by_side(lambda runs: runs.first, found, samples[0]) if found else []
                 if not any(run.sample.skips and run.is_unsettled for run in firsts):
                     break
             self._runs[key] = found
@@ -337,13 +255,6 @@ def lowest_that_passes(numbers: range, predicted: Callable[[int], Prediction], g
             return None
         low, place = place + 1, min(place + 1 + (place - start) // 2, len(numbers) - 1)
     return numbers[bisect_left(numbers, True, lo=low, hi=place, key=lambda number: predicted(number).reaches(goal))]
-
-
-def _side_by_side(run: Callable[[_Item], Simulation], items: Sequence[_Item], like: Sample) -> list[Simulation]:
-    if len(items) < 2 or like.scaled_work < _THREADED_WORK:
-        return list(map(run, items))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(run, items))
 
 
 def _worst(found: list[Runs]) -> Runs:
