@@ -14,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from analysis.model.consumer import CAUTIOUS_LAG_S, Consumer
-from analysis.model.prediction import Prediction, Runs
+from analysis.model.prediction import Prediction
+from analysis.model.runs import Runs
 from analysis.model.simulation import Simulation
 from analysis.model.traffic import Traffic
 from benchmarks.runs import whole_sample
