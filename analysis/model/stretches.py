@@ -16,6 +16,7 @@ Stretch = tuple[float, float]  # its start and its end
 _QUIET_EPS = 10  # below it, a few cold starts can be a large share of a window's messages
 _WINDOWS = 500  # the worst window is taken to begin or end with one of so many roughest steps
 _JUMPS, _RUNNERS_UP, _FURTHER = 2, 3, 4  # windows at most; a jump takes a runner-up's place
+_SAME = 0.1  # two jumps whose sizes, and whose rates, differ by less than this share are of one kind
 _LAGS = 3  # of the scaler: one to see a backlog, one to stop its growth, and one to clear it
 
 
@@ -78,26 +79,43 @@ class Stretches:
         worst = self._worst()
         if pick == Pick.WORST or self._last_s <= self._window_s:
             return worst if pick == Pick.WORST else []
-        jumps = [one for one in self._next_worst([], self._jumps, _JUMPS) if not self._is_covered(one[0], worst)]
+        jumps = self._other_jumps(worst)
         if pick == Pick.JUMPS:
             return jumps
-        found = self._next_worst(worst + jumps, self._roughness, _RUNNERS_UP - len(jumps))
+        found = self._next_worst(worst + jumps, _RUNNERS_UP - len(jumps))
         if pick == Pick.FURTHER:
-            return self._next_worst(worst + jumps + found, self._roughness, _FURTHER)
+            return self._next_worst(worst + jumps + found, _FURTHER)
         shifted = np.clip(worst[0][0] + np.array([-0.5, 0.5]) * self._window_s, 0, self._last_s).tolist()
         return found + [self._around(start_s) for start_s in shifted if found]
+
+    def _other_jumps(self, taken: list[Stretch]) -> list[Stretch]:
+        """Around the windows whose messages meet the largest jumps on average, so that a climb is kept whole.
+
+        A jump that recurs, as a scheduled job's does, counts once, so that it cannot crowd out the others.
+        """
+        found, jumps, kinds = list(taken), self._jumps.copy(), np.stack((self._jumps, self._rates), axis=1)
+        for _ in range(_JUMPS):
+            for steps in map(self._within, found):
+                largest = kinds[steps][self._jumps[steps].argmax()]
+                jumps[steps] = jumps[np.isclose(kinds, largest, _SAME).all(axis=1)] = 0
+            starts = self._starts(jumps)
+            felt = self._in_each(starts, self._messages * jumps)
+            if felt.max() > NEGLIGIBLE:
+                sent = np.maximum(self._in_each(starts, self._messages), 1)
+                found.append(self._around(float(starts[(felt / sent).argmax()])))
+        return found[len(taken) :]
 
     def _is_covered(self, start_s: float, stretches: list[Stretch]) -> bool:
         """Whether one of them holds at least half of the window from then, or all of the first or the last."""
         slack_s = self._window_s / 2 * (0 < start_s < self._last_s)
         return any(low <= start_s + slack_s and start_s + self._window_s - slack_s <= high for low, high in stretches)
 
-    def _next_worst(self, taken: list[Stretch], measure: Floats, count: int) -> list[Stretch]:
-        found, measure = list(taken), measure.copy()
+    def _next_worst(self, taken: list[Stretch], count: int) -> list[Stretch]:
+        found, roughness = list(taken), self._roughness.copy()
         for _ in range(count):
             for stretch in found:
-                measure[self._within(stretch)] = 0
-            start_s, level = self._worst_window(measure)
+                roughness[self._within(stretch)] = 0
+            start_s, level = self._worst_window(roughness)
             if not level:
                 break
             found.append(self._around(start_s))
@@ -120,21 +138,24 @@ class Stretches:
 
     def _worst_window(self, roughness: Floats) -> tuple[float, float]:
         """The start of the window in which the SLO's late share is above the highest roughness, and that roughness."""
-        edges, messages, window_s = self._edges, self._messages, self._window_s
-        roughest = np.argsort(np.where(messages > 0, -roughness, np.inf), kind="stable")[:_WINDOWS]
-        starts = np.clip(np.concatenate((edges[roughest], edges[roughest + 1] - window_s)), 0, self._last_s)
-
-        def in_each(counts: Floats) -> Floats:
-            so_far = np.append(0, np.cumsum(counts))
-            return np.asarray(np.interp(starts + window_s, edges, so_far) - np.interp(starts, edges, so_far))
-
-        levels, sent = np.unique(roughness[messages > 0]), np.maximum(in_each(messages), 1)
+        messages, starts = self._messages, self._starts(roughness)
+        levels, sent = np.unique(roughness[messages > 0]), np.maximum(self._in_each(starts, messages), 1)
         low, high, best = 0, len(levels), 0
         while low < high:
             middle = (low + high) // 2
-            shares = in_each(messages * (roughness >= levels[middle])) / sent
+            shares = self._in_each(starts, messages * (roughness >= levels[middle])) / sent
             if shares.max() > self._slo.late_share + NEGLIGIBLE:
                 low, best = middle + 1, int(shares.argmax())
             else:
                 high = middle
         return float(starts[best]), float(levels[low - 1]) if low else 0
+
+    def _starts(self, measure: Floats) -> Floats:
+        """Of the windows that begin or end with one of the steps where the measure is highest."""
+        steps = np.argsort(np.where(self._messages > 0, -measure, np.inf), kind="stable")[:_WINDOWS]
+        starts: Floats = np.concatenate((self._edges[steps], self._edges[steps + 1] - self._window_s))
+        return starts.clip(0, self._last_s)
+
+    def _in_each(self, starts: Floats, counts: Floats) -> Floats:
+        edges, so_far = self._edges, np.append(0, np.cumsum(counts))
+        return np.asarray(np.interp(starts + self._window_s, edges, so_far) - np.interp(starts, edges, so_far))

@@ -109,6 +109,16 @@ def test_repeated_spikes_do_not_hide_a_climb_that_fares_worse():
     assert among.cautious_age_s >= 0.95 * alone.cautious_age_s > 6
 
 
+def test_a_climb_is_kept_whole_where_repeated_spikes_jump_as_far():
+    rows = np.full(1440, 10.0)
+    rows[60:700:180] = 80
+    rows[1140:1142], rows[1320:1323] = (60, 111), (61, 111, 162)
+    sampled = predict(consumer_of(duration="1s", batch=1), Traffic(np.full(1440, 60.0), rows, 10), "p99 < 5.5s", 3, 48)
+    jumps = Stretches(sampled.throughput, sampled.backlog, sampled.slo).picked(Pick.JUMPS)
+    assert any(start_s <= 1320 * 60 and end_s > 1322 * 60 for start_s, end_s in jumps)
+    assert sampled.cautious_age_s > 5.5
+
+
 def test_the_age_on_long_traffic_is_the_same_whether_or_not_it_meets_the_slo():
     traffic = Traffic(np.full(720, 60.0), np.random.default_rng(6).lognormal(2.5, 0.7, 720), 12)
     missed, met = (predict(consumer_of(duration="1s", batch=1), traffic, f"p99 < {limit}") for limit in ("1s", "1h"))
