@@ -37,7 +37,8 @@ def in_windows(counts: Integers, slo: Slo) -> Integers:
 
 def worst_start(late: Integers, sent: Integers, slo: Slo) -> int | None:
     """Negative if it lies in the baseline. None if the worst window is all of the sending."""
-    start, end = (int(edges[excess(late, sent, slo).argmax()]) for edges in _edges(len(sent), slo))
+    worst = excess(late, sent, slo).argmax()
+    start, end = (int(edges[worst]) for edges in _edges(len(sent), slo))
     return None if end - start == len(sent) else start or end - slo.window
 
 

@@ -10,7 +10,7 @@ from functools import cache, cached_property, lru_cache, partial
 from analysis.model.backlog import Backlog, backlog_of
 from analysis.model.consumer import Consumer
 from analysis.model.rare import rare_age_s
-from analysis.model.runs import BAD_LUCK, Runs, side_by_side
+from analysis.model.runs import BAD_LUCK, Runs, simulate_each
 from analysis.model.sample import Sample, samples_of
 from analysis.model.simulation import Simulation
 from analysis.model.stretches import Pick, is_slow_when_thin
@@ -221,7 +221,7 @@ class Prediction:
             for skipping in (True, False):
                 samples = self._samples(skipping=skipping, pick=pick)
                 found = [Runs(consumer, sample, self.slo, cautious and not even) for sample in samples]
-                firsts = side_by_side(lambda runs: runs.first, found, samples[0]) if found else []
+                firsts = simulate_each(lambda runs: runs.first, found, samples[0]) if found else []
                 if not any(run.sample.skips and run.is_unsettled for run in firsts):
                     break
             self._runs[key] = found

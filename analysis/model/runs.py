@@ -90,11 +90,11 @@ class Runs:
             return simulate(self.consumer, self.sample, seed, unlucky=self.unlucky)
 
         with self._lock:
-            self._runs.extend(side_by_side(run, range(len(self._runs), count), self.sample))
+            self._runs.extend(simulate_each(run, range(len(self._runs), count), self.sample))
         return self._runs
 
 
-def side_by_side(run: Callable[[_Item], Simulation], items: Sequence[_Item], like: Sample) -> list[Simulation]:
+def simulate_each(run: Callable[[_Item], Simulation], items: Sequence[_Item], like: Sample) -> list[Simulation]:
     if len(items) < 2 or like.scaled_work < _THREADED_WORK:
         return list(map(run, items))
     with ThreadPoolExecutor(os.cpu_count()) as pool:

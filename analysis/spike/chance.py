@@ -14,7 +14,7 @@ import polars as pl
 
 from analysis.observations.observed import Observed
 from analysis.spike.arrival import sent_times
-from analysis.windows import excess
+from analysis.windows import allowed_late, in_windows
 from experiment.arrays import Floats, Integers
 from experiment.plan.distribution import Durations
 from experiment.plan.trial import Spike
@@ -161,7 +161,8 @@ def _kinds_of_group(trial: Spike) -> list[tuple[float, float]]:
 def _miss_chance(trial: Spike, due: Integers, clumps: dict[int, Floats]) -> float:
     assert trial.judged_slo
     draws, misses = np.random.default_rng(0), 0  # seeded, so that a run folder always gives the same findings
+    allowed = allowed_late(due, trial.judged_slo)
     for _ in range(_RUNS if clumps else 0):
         late = np.sum([size * draws.poisson(expected / size) for size, expected in clumps.items()], axis=0)
-        misses += bool((excess(late, due, trial.judged_slo) > 0).any())
+        misses += bool((in_windows(late, trial.judged_slo) > allowed).any())
     return misses / _RUNS

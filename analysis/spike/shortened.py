@@ -12,7 +12,7 @@ from analysis.observations.observed import Observed
 from analysis.result import Shortened, SpikeResult, settings_of
 from analysis.spike.certainty import AgesSoFar, EarlyStop, spread
 from analysis.spike.figures import SpikeFacts
-from analysis.windows import excess, in_windows, lowest_age
+from analysis.windows import allowed_late, in_windows, lowest_age
 from experiment.arrays import Integers
 from experiment.plan.trial import Spike
 
@@ -50,10 +50,11 @@ class ShortenedFacts(SpikeFacts):
         never = np.pad(self.unprocessed, (0, len(early_stop.due) - len(self.unprocessed)))
         sent = np.bincount(self.due_in, minlength=len(never)) + never
         rest, forgiven = (early_stop.due - sent).clip(min=0), in_windows(never, early_stop.slo).clip(max=spared)
+        allowed = allowed_late(early_stop.due, early_stop.slo) + forgiven
 
         def holds(older: Integers) -> bool:
             late = older + spread(rest, older[start:end].sum() / max(1, sent[start:end].sum()))
-            return bool((excess(late, early_stop.due, early_stop.slo) <= forgiven).all())
+            return bool((in_windows(late, early_stop.slo) <= allowed).all())
 
         return lowest_age(age_s, self.due_in, never, holds)
 
