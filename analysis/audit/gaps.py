@@ -12,17 +12,18 @@ from experiment.arrays import Flags, Floats, Integers, runs
 from experiment.plan.slo import Slo
 
 _LATE_MINUTES = 15  # by which SQS's metrics can reportedly lag, at the period's end and when a queue wakes
-_GAP_MINUTES = 3  # without an age; a shorter backlog can pass unseen anyway
-_HIDDEN_AFTER = 3  # receives, when SQS leaves a message out of its age metric
+_GAP_MINUTES = 3  # without an age, that count as a gap; a shorter backlog can pass unseen anyway
+_HIDDEN_AFTER = 3  # receives, after which SQS leaves a message out of its age metric
 _TOLERANCE, _FEW = 0.02, 10  # the share and the number of messages that may be counted twice
 
 
 def gap_hours(hours: Metrics, deployment: LiveDeployment, minutes: int) -> Flags:
-    """Those whose minutes may show a gap in SQS's metrics: too few ages, or more deletes than sends."""
+    """The hours whose minutes may show a gap in SQS's metrics: too few ages, or more deletes than sends."""
     due = np.clip(minutes - _LATE_MINUTES - HOUR_MINUTES * np.arange(len(hours)), 0, HOUR_MINUTES)
     awake = np.append(True, ~np.isnan(hours.age[:-1]))
     thin = awake & (hours.age_samples <= due - _GAP_MINUTES)
-    return np.asarray((hours.attempts > 0) & (thin | _too_many(_deleted(hours, deployment), hours.sent)))
+    too_many = _deleted(hours, deployment) > (1 + _TOLERANCE) * np.nan_to_num(hours.sent) + _FEW
+    return np.asarray((hours.attempts > 0) & (thin | too_many))
 
 
 def ages_missing(hours: Metrics, minutes: Metrics) -> bool:
@@ -36,18 +37,35 @@ def ages_missing(hours: Metrics, minutes: Metrics) -> bool:
 
 
 def traffic_uncounted(hours: Metrics, minutes: Metrics, deployment: LiveDeployment) -> bool:
-    """Whether some hour had messages that are not among the sends: redriven, or sent while the metric had a gap."""
-    sums, starts = _sent_before(minutes), HOUR_MINUTES * np.arange(len(hours))
-    first, end = starts - _under_way(hours, deployment), np.minimum(starts + HOUR_MINUTES + 1, len(minutes))
-    before_the_period = np.maximum(0, -first) * peak(minutes.sent[:HOUR_MINUTES])
-    sent = sums[end] - sums[np.maximum(0, first)] + before_the_period
+    """Whether the queue had messages that SQS did not count as sent, because of a redrive or a gap in the metric."""
     # An active queue publishes zeros, so silence straight after messages is a gap. Event counts would see through it.
     cut_off = np.append(False, (minutes.sent[:-1] > 0) & np.isnan(minutes.sent[1:]))
     cut_off[max(0, len(minutes) - _LATE_MINUTES) :] = False
-    unseen = np.logical_or.reduceat(cut_off, starts) & np.isnan(hours.deleted)
-    settled = np.minimum(starts + HOUR_MINUTES, len(minutes)) <= len(minutes) - _LATE_MINUTES
-    arriving = np.where(settled, 0, np.isnan(minutes.sent[-_LATE_MINUTES:]).sum() * peak(minutes.sent[-HOUR_MINUTES:]))
-    return bool(np.any(unseen | _too_many(_deleted(hours, deployment), sent + arriving)))
+    unseen = np.logical_or.reduceat(cut_off, HOUR_MINUTES * np.arange(len(hours))) & np.isnan(hours.deleted)
+    under_way = _under_way(hours, deployment)
+    under_way = np.maximum(under_way, np.append(0, under_way[:-1]))  # the last of a backlog may leave as an hour begins
+    return bool(
+        np.any(unseen)
+        or _deletes_outran_sends(_deleted(hours, deployment), under_way, HOUR_MINUTES, minutes)
+        or _deletes_outran_sends(_deleted(minutes, deployment), under_way.repeat(HOUR_MINUTES), 1, minutes)
+    )
+
+
+def _deletes_outran_sends(deleted: Floats, under_way: Integers, period_minutes: int, minutes: Metrics) -> bool:
+    """Whether some run of periods has more deletes than the sends that could have led to them.
+
+    One period is not enough to look at: a backlog that stands as it ends would hide any smaller redrive.
+    """
+    sums, starts = _sent_before(minutes), period_minutes * np.arange(len(deleted))
+    first, ends = starts - under_way[: len(deleted)], np.minimum(starts + period_minutes, len(minutes))
+    sent_before = sums[np.maximum(0, first)] + np.minimum(0, first) * peak(minutes.sent[:HOUR_MINUTES])
+    unreported = np.isnan(minutes.sent[-_LATE_MINUTES:]).sum() * peak(minutes.sent[-HOUR_MINUTES:])
+    sent_by_end = sums[np.minimum(ends + 1, len(minutes))] + unreported * (ends > len(minutes) - _LATE_MINUTES)
+    # The excess of a run of periods is the difference of these two, at its last period and at its first.
+    deleted = np.nan_to_num(deleted)
+    at_last = np.cumsum(deleted) - (1 + _TOLERANCE) * sent_by_end
+    at_first = np.cumsum(deleted) - deleted - (1 + _TOLERANCE) * sent_before
+    return bool(np.any(at_last - np.minimum.accumulate(at_first) > _FEW))
 
 
 def undeleted(hours: Metrics, minutes: Metrics, deployment: LiveDeployment, share: float) -> bool:
@@ -63,7 +81,7 @@ def undeleted(hours: Metrics, minutes: Metrics, deployment: LiveDeployment, shar
 
 
 def mostly_undeleted(hours: Metrics, minutes: Metrics, deployment: LiveDeployment) -> bool:
-    """Even if each message had the longest timer. A FIFO queue may have dropped any number as duplicates."""
+    """Whether half went undeleted, even allowing for message timers. A FIFO queue may drop any number as duplicates."""
     return not deployment.fifo and undeleted(hours, minutes, replace(deployment, delay_s=limits.MAX_DELAY_S), share=0.5)
 
 
@@ -83,10 +101,6 @@ def _under_way(hours: Metrics, deployment: LiveDeployment) -> Integers:
     return np.asarray(np.ceil((deployment.delay_s + age_s) / MINUTE_S) + 1, np.int64)
 
 
-def _deleted(hours: Metrics, deployment: LiveDeployment) -> Floats:
-    """The mapping's count leaves out what its filter drops."""
-    return hours.queue_deleted if deployment.filtered else np.fmax(hours.queue_deleted, hours.deleted)
-
-
-def _too_many(deleted: Floats, sent: Floats) -> Flags:
-    return deleted > (1 + _TOLERANCE) * np.nan_to_num(sent) + _FEW
+def _deleted(metrics: Metrics, deployment: LiveDeployment) -> Floats:
+    """The messages deleted in each period. The mapping's own count leaves out those that its filter drops."""
+    return metrics.queue_deleted if deployment.filtered else np.fmax(metrics.queue_deleted, metrics.deleted)

@@ -77,8 +77,7 @@ def one_burst(count, **changes):
     return BUSY | counts | {"Invocations": events / 10} | changes
 
 
-# More than the backlog, which would hide it from the hourly sums if the hour ended while it stood.
-REDRIVEN = {"DeletedEventCount": saturated()["DeletedEventCount"] + during(0, [400_000], first=20)}
+REDRIVEN = {"DeletedEventCount": saturated()["DeletedEventCount"] + during(0, [5000], first=20)}
 MAPPINGS = [
     served("steady", pollers(100, 200), BUSY, alarm_s=10),
     served("burst", pollers(100, 200), one_burst(40_000), alarm_s=10),
