@@ -1,1 +1,1 @@
-"""The stack of one trial: queues, test function, mapping and expiry."""
+"""The CDK stacks: a trial's (queues, test function, event source mapping and expiry) and a runner's."""

@@ -1,4 +1,7 @@
-"""The app that `cdk synth` runs: a stack for each attempt of the plan in `--context plan=...`, or of `discrepancy`."""
+"""The app that `cdk synth` runs: a stack for each attempt of the plan in `--context plan=...`.
+
+The default is the built-in plan `discrepancy`.
+"""
 
 import os
 import sys

@@ -59,8 +59,8 @@ class InlineFunction(Construct):
             timeout=Duration.seconds(timeout_s),
             reserved_concurrent_executions=reserved_concurrency,
             log_group=self.log_group,
-            # Lambda's own three lines for each invocation would be most of the log bill. Only JSON can mute them.
-            # A plain `print` then stays text, and is given the level INFO (Lambda guide).
+            # Lambda's own three lines for each invocation would be most of the log bill. Only JSON format can mute
+            # them. A plain `print` then stays text, and is given the level INFO (Lambda guide).
             logging_format=lambda_.LoggingFormat.JSON,
             system_log_level_v2=lambda_.SystemLogLevel.WARN,
             application_log_level_v2=lambda_.ApplicationLogLevel.INFO,

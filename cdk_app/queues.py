@@ -20,7 +20,7 @@ class Queues(Construct):
             delay_s=trial.delay,
             redrive=sqs.DeadLetterQueue(queue=self.dead_letters, max_receive_count=trial.max_receives),
         )
-        # A queue that nothing reads, on which the generator is tried first.
+        # Nothing reads this queue. The generator tries the peak rate on it before the real load.
         self.probe = self._queue("probe", retention_s=60) if trial.paced else None
         if self.probe:
             acknowledge(self.probe, "SQS3", "Nothing reads this queue, so nothing can fail.")
@@ -38,7 +38,7 @@ class Queues(Construct):
             self,
             suffix.title(),
             queue_name=f"{Aws.STACK_NAME}-{suffix}" + (".fifo" if self._fifo else ""),
-            # High-throughput mode, so that the pollers bind and not FIFO's 300 calls a second.
+            # High-throughput mode makes the pollers the limit, and not FIFO's 300 calls a second.
             fifo=self._fifo or None,
             deduplication_scope=sqs.DeduplicationScope.MESSAGE_GROUP if self._fifo else None,
             fifo_throughput_limit=sqs.FifoThroughputLimit.PER_MESSAGE_GROUP_ID if self._fifo else None,

@@ -1,4 +1,4 @@
-"""What every stack does alike for security: its roles, and its answers to cdk-nag."""
+"""Security helpers that all stacks share: creating roles, and acknowledging cdk-nag's findings."""
 
 from aws_cdk import Acknowledgment, Validations
 from aws_cdk import aws_iam as iam
@@ -10,7 +10,7 @@ from experiment.plan.plans import AwsSettings
 def plan_role(
     scope: Construct, name: str, aws: AwsSettings, *, assumed_by: iam.IPrincipal, statements: list[iam.PolicyStatement]
 ) -> iam.Role:
-    """A role, shaped as the plan's `[aws]` table demands."""
+    """Create a role with the name prefix, path and permissions boundary of the plan's `[aws]` table."""
     boundary = aws.permissions_boundary
     return iam.Role(
         scope,
@@ -18,7 +18,7 @@ def plan_role(
         role_name=f"{aws.role_prefix}{name}",
         path=aws.role_path,
         assumed_by=assumed_by,
-        # Inline, so that it exists as soon as the role does: Lambda checks it when a mapping is created.
+        # The policy is inline, so it exists as soon as the role does: Lambda checks it when a mapping is created.
         inline_policies={"work": iam.PolicyDocument(statements=statements)},
         permissions_boundary=iam.ManagedPolicy.from_managed_policy_arn(scope, "Boundary", boundary)
         if boundary

@@ -41,9 +41,9 @@ class TrialStack(Stack):
         expiry = ExpiryConstruct(
             self, "Expiry", target=consumer.test.function, expires_at=expires_at.value_as_string, aws=aws
         )
-        consumer.mapping.node.add_dependency(expiry.schedule)  # created before the mapping, and deleted after it
+        consumer.mapping.node.add_dependency(expiry.schedule)  # so the schedule exists whenever the mapping does
 
-        # The fields of experiment.store.folder.Resources.
+        # These outputs match the fields of experiment.store.folder.Resources.
         outputs = {
             "QueueUrl": queues.source.queue_url,
             "DeadLetterUrl": queues.dead_letters.queue_url,

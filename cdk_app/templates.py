@@ -1,4 +1,4 @@
-"""Attempts to CloudFormation templates. CDK runs in a child, so that its Node is gone before the load starts.
+"""Synthesise CloudFormation templates. CDK runs in a child process, so that Node has exited before the load starts.
 
 This module is also that child: one JSON request on stdin, one JSON reply on stdout.
 """
@@ -24,8 +24,8 @@ from experiment.store.runner import BOUNDARY_VARIABLE, Build
 
 
 def templates_for(attempts: Sequence[Attempt], aws: AwsSettings) -> list[str]:
-    """A JSON template for each attempt. The repeats of a trial share theirs."""
-    if boundary := os.environ.get(BOUNDARY_VARIABLE):  # it ends with the runner, and so has no place in the plan
+    """Return a JSON template for each attempt. The repeats of a trial share one template."""
+    if boundary := os.environ.get(BOUNDARY_VARIABLE):  # it is deleted with the runner, so the plan does not name it
         aws = aws.model_copy(update={"permissions_boundary": boundary})
     stacks = [(attempt.trial, attempt.guard_concurrency) for attempt in attempts]
     distinct = list(dict.fromkeys(stacks))

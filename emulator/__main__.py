@@ -22,7 +22,7 @@ def main(port: int, pairs: list[str]) -> None:
         say({"refused": f"--port: cannot listen on 127.0.0.1:{port} ({reason}); give another, or 0 for any free one"})
         return
     allow_open_files(OPEN_FILES)
-    # Start-up makes a million objects that live for good. The collector would walk them again and again.
+    # Start-up makes a million objects that are never freed. The garbage collector would walk them again and again.
     gc.disable()
     from emulator.server.app import serve
 
@@ -33,7 +33,7 @@ def main(port: int, pairs: list[str]) -> None:
         say({"port": listener.getsockname()[1]})
 
     sys.setswitchinterval(0.001)  # the longest that moto's thread holds up SQS traffic at a time
-    # Not uvloop: it accepts one connection for each turn of the loop, so under load new ones wait until they time out.
+    # uvloop is not used: it accepts one connection per turn of the loop, so under load new connections time out.
     asyncio.run(serve(parse_settings(pairs), listener, ready))
 
 

@@ -13,7 +13,7 @@ START_DEADLINE_S = 120
 
 class Emulator(Child):
     def __init__(self, pairs: list[str], port: int = 0) -> None:
-        """Start it without waiting, so that it loads while the caller does. Port 0 picks a free one."""
+        """Start the emulator without waiting, so that it loads while the caller does. Port 0 picks a free port."""
         parse_settings(pairs)
         env = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "BOTO", "MOTO_"))}
         env |= dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"), os.devnull)
@@ -21,7 +21,7 @@ class Emulator(Child):
         super().__init__("emulator", str(port), *pairs, env=env)
 
     def wait_for_port(self) -> int:
-        """Block until it serves, and return its port. It says that only once."""
+        """Block until the emulator is serving, and return its port. Call this only once: the port is printed once."""
         if not select.select([self.stdout], [], [], START_DEADLINE_S)[0]:
             raise AwsError(f"the emulator did not start in {START_DEADLINE_S} s: try again on a quieter machine")
         line = self.stdout.readline()

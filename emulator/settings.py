@@ -13,7 +13,7 @@ from experiment.plan.units import parse_count, parse_decimal, parse_duration
 
 @dataclass(frozen=True)
 class Settings(Behaviours):
-    """AWS's behaviours, the account, and the ways to spoil a trial."""
+    """AWS's behaviours, the account's concurrency, and the faults that can be injected into a trial."""
 
     jitter: float = key(0.05, parse_decimal, 0, 1)
     account_concurrency: int = key(limits.DEFAULT_ACCOUNT_CONCURRENCY, parse_count, 1, 1_000_000)
@@ -31,7 +31,7 @@ class Settings(Behaviours):
 
 
 def parse_settings(pairs: list[str]) -> Settings:
-    """Each is KEY=VALUE, or the path of a calibration. Of two values for one key, the later holds."""
+    """Parse items that are each KEY=VALUE or the path of a calibration. Of two values for one key, the later wins."""
     values: dict[str, Any] = {}
     for pair in pairs:
         values |= (

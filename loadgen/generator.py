@@ -1,7 +1,7 @@
 """The generator, which fills a queue flat out or plays a profile on time.
 
-Either way it deals a shard to each worker, starts them together, and gathers their seconds. The workers are Locust's
-(`fleet.Fleet`), or this process is the only one (`worker.InProcess`).
+Either way it gives each worker a shard, starts the workers together, and gathers their per-second tallies. They are
+Locust workers (`fleet.Fleet`), or this process is the only worker (`worker.InProcess`).
 """
 
 import itertools
@@ -39,10 +39,10 @@ def _ignore(*_: object) -> None:
 
 
 class LoadGenerator(ABC):
-    """Its calls block, and call back on the caller's thread. Several threads may use it at once."""
+    """Methods block, and run their callbacks on the caller's thread. Several threads may use a generator at once."""
 
     def __init__(self, client: ClientName | None = None) -> None:
-        """Without a `client`, it chooses one for each send."""
+        """Without a `client`, the generator chooses one for each send."""
         self._client = client
         self._choice = ClientChoice()
         self._workers: list[str] = []
@@ -54,7 +54,7 @@ class LoadGenerator(ABC):
     def fill(
         self, target: Target, on_second: Callable[[SendSecond], None] = _ignore, *, rate: float = math.inf
     ) -> Iterator["QueueFill"]:
-        """It sends flat out. `rate` is the messages a second that it must keep up with, and chooses the client."""
+        """Open a fill, which sends flat out. `rate`, the messages a second that it must reach, chooses the client."""
         with self._open(target, None, rate, on_second) as send:
             yield QueueFill(send)
 
@@ -79,12 +79,12 @@ class LoadGenerator(ABC):
     def _tell(self, worker: str, order: Order) -> None: ...
 
     def _hear(self, worker: str, news: News) -> None:
-        """Any thread may call it."""
+        """Queue a worker's news for the send that it belongs to. Any thread may call this."""
         if send := self._sends.get(news.send):
             send.news.put((worker, news, monotonic()))
 
     def _roll_call(self, present: list[str], how: Loss = Loss.LEFT, ending: str = "") -> None:
-        """Later sends go to those present. Open ones lose the others."""
+        """Record which workers are present. Later sends use those, and open sends are told that the others are lost."""
         with self._lock:
             gone, self._workers = set(self._workers) - set(present), present
             for worker, number in itertools.product(gone, self._sends):
@@ -110,7 +110,7 @@ class LoadGenerator(ABC):
 
 
 class QueueFill:
-    """Numbers run on from 0 across calls to `send`. Second 0 is when it was opened."""
+    """An open fill. Message numbers run on from 0 across calls to `send`, and second 0 is when the fill was opened."""
 
     def __init__(self, send: "_SharedSend") -> None:
         self._send = send
@@ -119,7 +119,10 @@ class QueueFill:
         self._total = 0
 
     def send(self, count: int, stop: threading.Event, on_progress: Callable[[int], None] = _ignore) -> SendReport:
-        """The whole fill's account, once these are settled. After a fault or a lost worker, they fail at once."""
+        """Send `count` more messages, wait until each is acknowledged or has failed, and report on the whole fill.
+
+        After a fault or a lost worker, the messages fail at once.
+        """
         send = self._send
         if not self._started:
             self._started = True
@@ -127,13 +130,13 @@ class QueueFill:
         self._total += count
         send.extend(self._total)
         send.gather(stop, on_progress)
-        if stop.is_set():  # a number that one shard had yet to take, below one that another took, counts as failed
+        if stop.is_set():  # shards stop unevenly, so unsent numbers below the highest one taken count as failed
             self._total = send.numbers_reached()
         return send.ledger.report_fill(monotonic() - self._opened, self._total, fault=send.fault, lost=send.lost)
 
 
 class _SharedSend:
-    """One fill or profile, across its workers."""
+    """One fill or profile, shared among the workers."""
 
     def __init__(
         self,
@@ -156,7 +159,7 @@ class _SharedSend:
         self._active = set(workers)  # neither done nor lost
         # Deadlines count only time spent listening, so a process that was suspended blames no worker for it.
         self._listened_s = 0.0
-        self._deadlines: dict[str, float] = {}  # of the workers that owe news
+        self._deadlines: dict[str, float] = {}  # for each worker from which news is expected
         self._stopping = False
 
     def prepare(self, profile: Profile | None) -> None:
@@ -166,7 +169,9 @@ class _SharedSend:
             self._order(worker, order, _READY_TIMEOUT_S)
 
     def start(self, stop: threading.Event, at: float | None = None) -> float:
-        """Returns second 0 on our clock: `at`, or as soon as all can know of it. Infinite if the send ended first.
+        """Start the workers and return second 0 on this process's clock, or infinity if the send ended first.
+
+        Second 0 is `at`, or else the earliest moment by which every worker can have the order.
 
         A sender reads its clock about halfway through a ping's round trip, so the quickest ping gives the offset of
         its clock from ours to within half that trip (Cristian's algorithm). No wall clock is involved.
@@ -195,7 +200,7 @@ class _SharedSend:
                 self._order(worker, Extend(self._number, total), _SILENCE_TIMEOUT_S)
 
     def gather(self, stop: threading.Event, on_progress: Callable[[int], None] = _ignore) -> None:
-        """Until every shard has settled, is done or is lost."""
+        """Add the workers' tallies to the ledger until every shard has settled, is done or is lost."""
         while self._deadlines:
             worker, news, _ = self._next(stop)
             if isinstance(news, Second | Settled):
@@ -221,7 +226,10 @@ class _SharedSend:
         return left
 
     def _next(self, stop: threading.Event) -> tuple[str, News | None, float]:
-        """The next news and when it came, if some comes soon. It also deals with all that ends a shard or the send."""
+        """Return the next news, or None if none comes soon, with its worker and time of arrival.
+
+        This also handles everything that ends a shard or the send: a stop, a missed deadline, and `Done` or `Lost`.
+        """
         if stop.is_set():
             self.stop()
         for worker in [worker for worker, deadline in self._deadlines.items() if self._listened_s > deadline]:
@@ -244,7 +252,7 @@ class _SharedSend:
         return worker, news, heard
 
     def _end(self, worker: str, news: Done | Lost) -> None:
-        """One failed shard voids the send, and what the others would still send would only cost money."""
+        """End a worker's shard. A failure makes the whole send invalid, so the other shards stop too, to save money."""
         if isinstance(news, Lost):
             ending = f" ({news.ending})" if news.ending else ""
             self.lost.append(worker_lost(f"Locust worker {worker} {news.how}{ending}"))

@@ -1,6 +1,6 @@
 """What the generator orders its senders to do, and the news that they give back. A send is one fill or one profile.
 
-In a fleet these travel as JSON on Locust's wire, which is unauthenticated. So an order is only data, checked on
+In a fleet these travel as JSON over Locust's connection, which is unauthenticated. So an order is only data, checked on
 arrival, and never names an endpoint or a key.
 """
 
@@ -26,7 +26,7 @@ class Prepare(_Message):
     target: Target
     segments: Sequence[tuple[float, float, float]] | None  # of the profile; None for a fill
     shard: Shard
-    client: ClientName = ClientName.NATIVE  # an older master names none, and must still hear that it is older
+    client: ClientName = ClientName.NATIVE  # a default, so that an older master's order gets the version error
     kind: Literal["prepare"] = "prepare"
 
 
@@ -43,7 +43,7 @@ class Start(_Message):
 
 @dataclass(frozen=True)
 class Extend(_Message):
-    total: int  # what the fill is to reach, over all its shards
+    total: int  # the number of messages that the fill is to reach, over all its shards
     kind: Literal["extend"] = "extend"
 
 
@@ -69,7 +69,7 @@ class Second(_Message):
 class Settled(_Message):
     """The shard has reached the fill's total, and waits for more."""
 
-    tally: Tally  # of the second that is still open, and will come again
+    tally: Tally  # the tally of the second that is still open, which will be sent again
     kind: Literal["settled"] = "settled"
 
 

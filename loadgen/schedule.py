@@ -30,11 +30,11 @@ class Shard:
         return self.index * self.batch
 
     def batch_end(self, first: int, fitting: Sequence[int]) -> int:
-        """A batch ends with its block, or sooner if its request is full (`Target.fitting`)."""
+        """Return the end of the batch that starts at `first`: its block's end, or sooner if the request is full."""
         return first + min(self.batch - first % self.batch, fitting[first % len(fitting)])
 
     def resume_at(self, end: int) -> int:
-        """Its next number, after a batch that stopped short of `end`."""
+        """Return this shard's next message number, after a batch whose last number was `end - 1`."""
         return end if end % self.batch else end + (self.shards - 1) * self.batch
 
     def count_below(self, end: int) -> int:
@@ -42,7 +42,7 @@ class Shard:
         return rounds * self.batch + min(max(rest - self.first, 0), self.batch)
 
     def end_of(self, count: int) -> int:
-        """One more than the last of its first `count` numbers."""
+        """Return one more than the last of this shard's first `count` message numbers."""
         rounds, rest = divmod(count - 1, self.batch)
         return rounds * self.shards * self.batch + self.first + rest + 1 if count else 0
 
@@ -56,7 +56,7 @@ class Schedule(Protocol):
         """The next batch, if its time has come."""
 
     def planned(self, now: float) -> int:
-        """The messages that must be accounted for by now."""
+        """Return how many messages must be accounted for by `now`."""
 
     def cut(self, now: float) -> None:
         """Drop from the plan all that has not yet fallen due."""
@@ -97,7 +97,7 @@ class Paced:
         self._shard = shard
         self._fitting = fitting
         self._total = profile.total
-        # About this many requests a second: those of each block, and one more each time a message has lingered.
+        # Estimate the requests a second at the peak: those that the blocks need, and one more for every LINGER_S.
         blocks = profile.peak / shard.batch
         per_block = fmean(math.ceil(shard.batch / count) for count in fitting)
         self.peak_requests = min(profile.peak, blocks * per_block + 1 / LINGER_S) / shard.shards

@@ -1,4 +1,4 @@
-"""The one sending loop, for fills and profiles: keep to a schedule, retry what can be mended, count it all."""
+"""The sending loop for both fills and profiles: keep to a schedule, retry transient failures, and count everything."""
 
 import asyncio
 import logging
@@ -14,12 +14,12 @@ from loadgen.schedule import Batch, Schedule
 from loadgen.sqs.channel import Channel, RetryReason, Setback
 from loadgen.window import Window
 
-GIVE_UP_S = 20  # for one batch, for any success at all, and for a schedule that has run ahead
-_GRACE_S = 2  # after a stop, for what had already fallen due
+GIVE_UP_S = 20  # the limit on retrying one batch, on going without any success, and on running behind the schedule
+_GRACE_S = 2  # the time allowed after a stop for sending what had already fallen due
 _STEP_S = 0.01
 _TIMER_S = 0.001  # the event loop's resolution
 _PUNCTUAL_S = 0.005  # a step that ends later than this was short of CPU
-_BUSY_SHARE = 0.9  # and so was one that used more of its time than this
+_BUSY_SHARE = 0.9  # a step that used the CPU for more than this share of its time was short of CPU too
 _FIRST_BACKOFF_S = 0.05
 _MAX_BACKOFF_S = 1
 
@@ -45,10 +45,10 @@ class Sender:
         self._lanes: set[asyncio.Task[None]] = set()
         self._taken_at: dict[int, float] = {}  # for each batch in flight, by its first number, oldest first
         self._succeeded_at = -math.inf
-        self._setback: Setback | None = None  # the latest, unless a success has followed it
+        self._setback: Setback | None = None  # the latest setback, or None if a success has followed it
 
     async def run(self, stop: threading.Event, until: float = 0, max_behind_s: float = math.inf) -> None:
-        """Send until the schedule is through and `until` has passed, or `stop` is set, or going on is useless."""
+        """Send until the schedule is finished and `until` has passed, or `stop` is set, or the sender gives up."""
         deadline = math.inf
         self._running = not self._gave_up
         try:
@@ -85,13 +85,13 @@ class Sender:
             lane = asyncio.create_task(self._lane(batch))
             self._lanes.add(lane)
             lane.add_done_callback(self._lane_ended)
-        # Far behind, the lanes feed themselves, and there is nothing to wake early for.
+        # When the sender is far behind, each lane takes its own next batch, so there is no need to wake early.
         wait = self._schedule.next_at - now
         pause = min(max(wait, _TIMER_S), _STEP_S) if wait > -_STEP_S else _STEP_S
         await asyncio.sleep(pause)
         woke = self.elapsed()
         oldest_s = self._oldest_s(woke)
-        # From the last waking, because a process can be kept from running at any point, and not only in its sleep.
+        # Measure from the last waking, because a process can be kept from running at any point, not only in its sleep.
         overslept_s = max(0, woke - (self._woke_at or now) - pause - _PUNCTUAL_S)
         self._woke_at = woke
         busy = overslept_s or thread_time() - used_s > _BUSY_SHARE * (woke - now)
@@ -124,7 +124,7 @@ class Sender:
             self._give_up(crashed(error))
 
     async def _deliver(self, numbers: Sequence[int], due: float) -> float:
-        """Returns the time at which every message was settled."""
+        """Send one batch, with retries. Return the time by which each message was acknowledged or given up."""
         first_left = left = monotonic() - self._start
         backoff = _FIRST_BACKOFF_S
         while True:
@@ -149,7 +149,7 @@ class Sender:
             self._window.refused(throttled=setback.cause is RetryReason.THROTTLED)
         if setback.cause is RetryReason.HOPELESS:
             self._give_up(setback.reason)
-        # While others get through, a batch that never does is given up alone.
+        # If other batches are getting through, give up only on this batch, and not on the whole send.
         out_of_time = now - first_left > GIVE_UP_S > now - self._succeeded_at
         if failed := setback.rejected + (len(setback.again) if out_of_time else 0):
             tally.failed += failed

@@ -23,7 +23,8 @@ class Target:
     groups: int | None = None  # message groups, for a FIFO queue
     hot_groups: HotGroups | None = None
     first_number: int = 0
-    payloads: tuple[Payload, ...] = field(default=(), repr=False)  # in rotation behind the number, in place of `size`
+    # Bodies to send in rotation, after the message number; they override `size`.
+    payloads: tuple[Payload, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         named = self.size.named if isinstance(self.size, Sizes) and not self.payloads else self.sizes
@@ -38,7 +39,7 @@ class Target:
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
-        """The message with number n has as many bytes as item n, modulo the length."""
+        """The cycle of message sizes in bytes: message number n has `sizes[n % len(sizes)]`."""
         if self.payloads:
             return tuple(NUMBER_DIGITS + payload.size for payload in self.payloads)
         return size_cycle(self.size) if isinstance(self.size, Sizes) else (self.size,)
@@ -57,7 +58,7 @@ class Target:
         return self.batch * self.mean_size
 
     def fitting(self) -> list[int]:
-        """How many messages fit in a request that begins with the send's nth: item n, modulo the length."""
+        """Return a cycle of counts: item n is how many messages fit in a request that starts at the send's nth."""
         sizes, counts = self.sizes, []
         for first in range(self.first_number, self.first_number + len(sizes)):
             count, room = 0, limits.MAX_MESSAGE_BYTES

@@ -23,7 +23,10 @@ class Window:
         """A request was throttled, met a server error, or was dropped."""
 
     def adjust(self, in_flight: int, oldest_s: float, step_s: float) -> None:
-        """`oldest_s` is the oldest request's age; `step_s` the time since the last call, or 0 if CPU was short."""
+        """Update `limit`. `oldest_s` is the age of the oldest request in flight.
+
+        `step_s` is the time since the last call, or 0 if the sender was short of CPU.
+        """
         raise NotImplementedError
 
 
@@ -31,7 +34,7 @@ class PacedWindow(Window):
     """Little's law: a sender on schedule has at most rate x latency in flight, so slow replies never hold it back.
 
     The limit grows only while there is CPU to spare. A sender that is short of it would otherwise open a connection
-    for every batch that it owes, and fall further behind over the handshakes.
+    for every overdue batch, and fall further behind during the handshakes.
     """
 
     _SPARE = 16
@@ -54,7 +57,7 @@ class FlatOutWindow(Window):
     """Grows until requests queue behind each other, which shows as a round in which even the quickest reply is slow.
 
     A link that serves its connections unfairly lets a few through quickly, so a mean that has doubled counts too.
-    More would add waiting and no speed, and on a slow uplink would make our own requests time each other out.
+    A larger window would add waiting but no speed, and on a slow uplink would make the requests time each other out.
     """
 
     _SLACK = 1.5
@@ -78,14 +81,14 @@ class FlatOutWindow(Window):
             self._quickest_s = seconds
 
     def refused(self, *, throttled: bool) -> None:
-        """A request that backs off keeps its place, so a few more must be let past it."""
+        """A request that is backing off still counts as in flight, so raise the limit to let a few others past it."""
         self._throttled |= throttled
         self.limit = max(self.limit, self._few)
 
     def adjust(self, in_flight: int, oldest_s: float, step_s: float) -> None:
         if not self.limit <= min(in_flight, self._replies):
             return
-        if self.limit == 1:  # a lone request queues behind none of ours, so it shows what the path takes now
+        if self.limit == 1:  # a lone request queues behind no other, so it measures the unloaded latency afresh
             self._unloaded_s = self._unloaded_mean_s = math.inf
         mean_s = self._total_s / self._replies
         self._unloaded_s = min(self._unloaded_s, self._quickest_s)

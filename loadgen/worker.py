@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class InProcess(LoadGenerator):
-    """The generator whose only worker is this process. Making it signs in, and raises if the settings are unusable."""
+    """The generator whose only worker is this process. The constructor signs in, and raises on unusable settings."""
 
     def __init__(self, client: ClientName = ClientName.NATIVE) -> None:
         super().__init__(client)
@@ -52,7 +52,7 @@ class InProcess(LoadGenerator):
 
 
 class Worker:
-    """All its shards share one event loop, on a thread of its own, from which it calls back."""
+    """Runs all its shards on one event loop, in a thread of its own. Callbacks are made from that thread."""
 
     def __init__(
         self, access: Callable[[], Access], say: Callable[[News], None], on_crash: Callable[[int, BaseException], None]
@@ -75,7 +75,7 @@ class Worker:
             self._loop.call_soon_threadsafe(job.hear, order)
 
     def close(self) -> None:
-        """Waits for the shards, which must have been told to stop."""
+        """Wait for the shards, which must have been told to stop, and then close the event loop."""
         wait(self._running)
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -115,7 +115,7 @@ class _Job:
         self._say(Done(self._order.send, sender.fault if sender else None))
 
     async def _fill(self) -> Sender | None:
-        """Its connections, window and account last from one top-up to the next."""
+        """Run a fill. Its connections, window and counts are kept from one `Extend` order to the next."""
         if not (start := await self._start()):
             return None
         schedule = FlatOut(self._order.shard, self._order.target.fitting())

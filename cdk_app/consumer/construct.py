@@ -42,13 +42,14 @@ class ConsumerConstruct(Construct):
             memory_mb=trial.deployed_memory,
             reserved_concurrency=trial.reserved_concurrency or guard_concurrency,
         )
-        # The L1, because the L2 refuses two things that AWS allows: over 2,000 pollers, and FIFO batches above 10.
+        # The L1 construct is used because the L2 refuses two things that AWS allows: over 2,000 pollers, and FIFO
+        # batches above 10.
         self.mapping = CfnMapping(
             self,
             "Mapping",
             function_name=self.test.function.function_name,
             event_source_arn=queue.queue_arn,
-            enabled=False,  # the run enables it once the expiry is proven and the queue is ready
+            enabled=False,  # the run enables it once the expiry has passed its rehearsal and the queue is ready
             metrics_config=CfnMapping.MetricsConfigProperty(metrics=["EventCount"]),
         )
         for name, value in trial.mapping.properties(creating=True).items():
@@ -56,7 +57,7 @@ class ConsumerConstruct(Construct):
 
 
 def invoke_statement(function: str) -> iam.PolicyStatement:
-    """Only while the function has its tag, so that its owner can end the invocations by removing it."""
+    """Allow invoking the user's function only while it has the opt-in tag, so removing the tag ends the invocations."""
     return iam.PolicyStatement(
         actions=["lambda:InvokeFunction"],
         resources=[f"arn:{Aws.PARTITION}:lambda:{Aws.REGION}:{Aws.ACCOUNT_ID}:function:{function}"],

@@ -1,4 +1,4 @@
-"""The test function: hold each batch for the asked time, fail as often as asked, and log one line.
+"""The test function: sleep on each batch for the planned time, fail as often as planned, and log one line.
 
 Every duration and failure is an independent draw, so they bunch by chance as real ones do, and no two trials are alike.
 experiment.store.log_line reads the line. This file is deployed alone, so it can import nothing of pollerbench.
@@ -13,11 +13,11 @@ from typing import Any
 
 DURATION = json.loads(os.environ["DURATION_S"])  # the bounds and the pieces of an experiment.plan.distribution
 PER_MESSAGE = json.loads(os.environ["PER_MESSAGE_S"])
-SLOWDOWN = json.loads(os.environ.get("SLOWDOWN", "[]"))  # the line of an experiment.plan.slowdown
+SLOWDOWN = json.loads(os.environ.get("SLOWDOWN", "[]"))  # [concurrency, factor] points; see experiment.plan.slowdown
 RECORD_FAILURES = float(os.environ["RECORD_FAILURES"])
 ERRORS = float(os.environ["ERRORS"])
 PARTIAL_BATCH, HAS_TAIL, LOG_SIZES = (os.environ[name] == "True" for name in ("PARTIAL_BATCH", "HAS_TAIL", "LOG_SIZES"))
-LOG_AHEAD_S = 0.1  # an invocation that will time out logs its line this long before
+LOG_AHEAD_S = 0.1  # an invocation that will time out logs its line this long before the timeout
 
 ENVIRONMENT = f"{random.getrandbits(48):012x}"
 sequence = 0
@@ -56,7 +56,7 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, list[dict[str, str
     time.sleep(max(0.0, end - time.time()))
     print(f"pb1 {ENVIRONMENT} {sequence} {start_us} {round(time.time() * 1e6)} {numbers} {waits} {receives}{more}")
     if error == "timeout":
-        time.sleep(60)  # Lambda ends it
+        time.sleep(60)  # until Lambda times the invocation out
     if error:
         raise RuntimeError("a failure that the plan asks for")
     return {"batchItemFailures": [{"itemIdentifier": records[place]["messageId"]} for place in returned]}
@@ -73,7 +73,10 @@ def size_of(body: str) -> int:
 
 
 def failures(records: list[Any]) -> tuple[list[int], list[int]]:
-    """The places of the records that fail, and of all that go back: in a FIFO group, those after a failure too."""
+    """Return the indices of the records that fail, and of all that go back to the queue.
+
+    In a FIFO message group, the records after a failed one go back too.
+    """
     failed = [place for place in range(len(records)) if random.random() < RECORD_FAILURES]
     groups = [record["attributes"].get("MessageGroupId", place) for place, record in enumerate(records)]
     first_failed = {groups[place]: place for place in reversed(failed)}

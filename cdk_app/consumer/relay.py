@@ -1,4 +1,4 @@
-"""The relay: take the number off each body, invoke the user's function once, and log the test function's line.
+"""The relay: strip each body's message number, invoke the user's function once, and log as the test function does.
 
 Bodies and replies are private, so neither is logged, or put in an exception. This file is deployed alone, so it can
 import nothing of pollerbench. The emulator runs only files named handler.py, and so never this one, which calls out.
@@ -17,8 +17,9 @@ from botocore.exceptions import BotoCoreError, ClientError, ReadTimeoutError
 
 FUNCTION = os.environ["FUNCTION"]
 PARTIAL_BATCH, LOG_SIZES = (os.environ[name] == "True" for name in ("PARTIAL_BATCH", "LOG_SIZES"))
-LOG_AHEAD_S = 0.5  # it stops waiting this long before its own timeout, so that the line is still logged
-# Lambda drops a frozen environment's connections unannounced, and does not say how soon. A call on one would be lost.
+LOG_AHEAD_S = 0.5  # the relay stops waiting this long before its own timeout, so that its line is still logged
+# Lambda silently drops a frozen execution environment's connections, and does not say how soon. A call on a dropped
+# connection would be lost, so connections that have been idle this long are replaced.
 MAX_IDLE_S = 5
 ERRORS = {"TooManyRequestsException": "throttle", "AccessDeniedException": "denied"}
 
@@ -54,7 +55,7 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, list[dict[str, str
         sizes.append(str(10 + len(body)))
 
     if time.time() - answered_at > MAX_IDLE_S:
-        client.close()  # only its connections: the next call opens a new one
+        client.close()  # this closes only the client's connections, and the next call opens a new one
     error, reply = invoke(event)
     answered_at = time.time()
     returned = failed_places(reply, records) if PARTIAL_BATCH and not error else []
@@ -70,8 +71,8 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, list[dict[str, str
 
 
 def invoke(event: dict[str, Any]) -> tuple[str | None, bytes]:
-    """What went wrong, if anything did, and the reply."""
-    # Without spaces or needless escapes it is smaller than the event that came, and so within Invoke's 6 MB too.
+    """Invoke the user's function. Return the kind of error, or None, and the function's reply."""
+    # Without spaces or needless escapes the payload is smaller than the incoming event, so it fits Invoke's 6 MB too.
     payload = json.dumps(event, ensure_ascii=False, separators=(",", ":")).encode()
     try:
         response = client.invoke(FunctionName=FUNCTION, Payload=payload)
@@ -89,7 +90,10 @@ def invoke(event: dict[str, Any]) -> tuple[str | None, bytes]:
 
 
 def failed_places(reply: bytes, records: list[Any]) -> list[int]:
-    """As a mapping reads it: invalid JSON, or an item that names none of the records, fails them all."""
+    """Return the indices of the records that the reply reports as failed.
+
+    As for an event source mapping, invalid JSON or an item that names none of the records fails them all.
+    """
     places = {record["messageId"]: place for place, record in enumerate(records)}
     try:
         answer = json.loads(reply.strip() or b"null")

@@ -1,1 +1,1 @@
-"""The expiry: a schedule and a function that end a trial's bill."""
+"""The expiry: a schedule and a function that delete a trial's mapping at a set time, so that its billing stops."""

@@ -1,4 +1,4 @@
-"""The schedule, and the function that it calls."""
+"""The expiry's schedule, and the function that the schedule invokes."""
 
 from pathlib import Path
 
@@ -21,8 +21,8 @@ class ExpiryConstruct(Construct):
         own_arn = f"arn:{Aws.PARTITION}:lambda:{Aws.REGION}:{Aws.ACCOUNT_ID}:function:{Aws.STACK_NAME}-expiry"
         statements = [
             iam.PolicyStatement(actions=["lambda:ListEventSourceMappings"], resources=["*"]),
-            # The mapping comes later, so its ARN is unknown. Every mapping has a function, and so IfExists admits
-            # only the target's mappings and ones that do not exist, which is what the rehearsal deletes.
+            # The mapping is created later, so its ARN is unknown. Every mapping has a function, so IfExists admits only
+            # the test function's mappings and mappings that do not exist, such as the one that the rehearsal deletes.
             iam.PolicyStatement(
                 actions=["lambda:DeleteEventSourceMapping"],
                 resources=["*"],

@@ -1,4 +1,4 @@
-"""The expiry: delete the test function's mappings and release its reserved concurrency, with no laptop involved."""
+"""The expiry: delete the test function's mappings and release its reserved concurrency, from inside AWS."""
 
 import os
 import time
@@ -21,7 +21,8 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, bool]:
         return [mapping["UUID"] for page in pages for mapping in page["EventSourceMappings"]]
 
     if event.get("rehearse"):
-        # The schedule's call and our three, aimed where they change nothing. A denial raises, and reaches the caller.
+        # Test the permissions: make the schedule's call and this function's three calls in ways that change nothing.
+        # A denial raises, and so reaches the caller.
         client.invoke(FunctionName=context.function_name, InvocationType="DryRun")
         mappings()
         with suppress(gone):

@@ -1,4 +1,4 @@
-"""What a runner may do, and what the roles that it makes may."""
+"""The IAM permissions of a runner, and the permissions boundary of the roles that it creates."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from experiment.store import runner
 from experiment.store.folder import stack_name
 
 _POLICY = Path(__file__).with_name("iam-policy.json")
-# With a service role, CloudFormation makes these calls under that role.
+# The actions that a runner does not need when CloudFormation has a service role, which then makes these calls.
 _BY_CLOUDFORMATION = re.compile(
     r"iam:(?!PassRole)|(?!cloudformation)\w+:(Create|Put|Set|Tag|Delete(Queue|Function|LogGroup|Schedule|Data\w+)$)"
 )
@@ -37,11 +37,11 @@ def own_statements() -> list[iam.PolicyStatement]:
 
 
 def trial_statements(run_id: str, aws: AwsSettings, boundary: str | None) -> list[iam.PolicyStatement]:
-    """What it may do to trials: the documented policy, narrowed to one run, account and Region."""
+    """Return the runner's permissions on trials: the documented policy, narrowed to one run, account and Region."""
     documented = json.loads(_POLICY.read_text(encoding="utf-8"))["Statement"]
-    # The user's own function has been looked up before a runner starts.
+    # The user's own function is looked up before a runner starts, so the runner needs no permission for that.
     documented = [statement for statement in documented if not statement["Sid"].startswith("OwnFunction")]
-    for statement in documented:  # a runner makes no runners
+    for statement in documented:  # a runner never creates another runner
         resources = [statement["Resource"]] if isinstance(statement["Resource"], str) else statement["Resource"]
         statement["Resource"] = [resource for resource in resources if f"-{runner.RUNNER}" not in resource]
     statements = [_narrowed(statement, run_id) for statement in documented if statement["Resource"]]
@@ -55,7 +55,7 @@ def trial_statements(run_id: str, aws: AwsSettings, boundary: str | None) -> lis
                 "Condition": {"StringEquals": {"iam:PassedToService": "cloudformation.amazonaws.com"}},
             }
         )
-    else:  # it may make roles, and must not gain rights through one
+    else:  # the runner creates roles itself, and must not gain permissions through one of them
         statements.append(
             {
                 "Effect": "Deny",
@@ -74,7 +74,7 @@ def _narrowed(statement: dict[str, Any], run_id: str) -> Any:
 
 
 def boundary_statements(run_id: str, own_functions: Sequence[str]) -> list[iam.PolicyStatement]:
-    """The most that a role made by the runner can do: what a trial's two roles need, for this run's trials alone."""
+    """Return the boundary for roles that the runner creates: what a trial's two roles need, for this run alone."""
 
     def arn(service: str, prefix: str = "") -> str:
         return f"arn:{Aws.PARTITION}:{service}:{Aws.REGION}:{Aws.ACCOUNT_ID}:{prefix}{stack_name(run_id, 't*')}"

@@ -57,7 +57,7 @@ class RunnerStack(Stack):
             retention=logs.RetentionDays.TWO_WEEKS,
             removal_policy=RemovalPolicy.DESTROY,
         )
-        # With a service role the runner makes no roles.
+        # With a CloudFormation service role, the runner creates no roles itself and so needs no boundary.
         needs_boundary = not (aws.permissions_boundary or aws.cloudformation_role)
         made = self._boundary(run_id, aws, own_functions) if needs_boundary else None
         statements = [
@@ -99,7 +99,10 @@ class RunnerStack(Stack):
         self._acknowledge_wildcards(role, statements, run_id)
 
     def _boundary(self, run_id: CfnParameter, aws: AwsSettings, own_functions: Sequence[str]) -> str:
-        """Its ARN. IAM will not delete it while a trial's role has it, so this stack must outlast the trials'."""
+        """Create the permissions boundary and return its ARN.
+
+        IAM will not delete the policy while a trial's role uses it, so this stack must outlast the trials' stacks.
+        """
         name = f"{aws.role_prefix}{Aws.STACK_NAME}"
         grants = boundary_statements(run_id.value_as_string, own_functions)
         policy = iam.ManagedPolicy(self, "Boundary", managed_policy_name=name, path=aws.role_path, statements=grants)
@@ -107,7 +110,7 @@ class RunnerStack(Stack):
         return f"arn:{Aws.PARTITION}:iam::{Aws.ACCOUNT_ID}:policy{aws.role_path}{name}"
 
     def _acknowledge_wildcards(self, of: Construct, grants: list[iam.PolicyStatement], run_id: CfnParameter) -> None:
-        """As cdk-nag spells them, since it takes an acknowledgment only for one at a time."""
+        """Acknowledge each wildcard ARN separately, and in cdk-nag's own spelling, as cdk-nag requires."""
         arns = "\n".join(sorted({arn for statement in grants for arn in statement.resources if "*" in arn}))
         for token in (Aws.PARTITION, Aws.REGION, Aws.ACCOUNT_ID, Aws.STACK_NAME, run_id.value_as_string):
             arns = arns.replace(token, f"<{self.resolve(token)['Ref']}>")
@@ -116,7 +119,7 @@ class RunnerStack(Stack):
 
 
 def _buildspec(boundary: str | None) -> str:
-    """Nothing is left to a later phase, which a build that is stopped or times out may never reach."""
+    """Return the buildspec. It has no post_build phase, which a build that is stopped or times out may never reach."""
     install = [
         "python -m venv venv",
         f"venv/bin/pip install --progress-bar off --constraint {runner.CONSTRAINTS} pollerbench-*.whl",

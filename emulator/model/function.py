@@ -1,4 +1,4 @@
-"""A Lambda function: its environments, its share of the account's concurrency, its logs and its metrics."""
+"""A Lambda function: its execution environments, its share of the account's concurrency, its logs and its metrics."""
 
 import math
 from types import SimpleNamespace
@@ -15,11 +15,14 @@ from emulator.model.world import Process, World
 class Invoked(NamedTuple):
     duration: float  # of the handler
     response: Any
-    failure: str | None  # what Lambda logs of it
+    failure: str | None  # the line that Lambda logs if the invocation failed
 
 
 class _Environment:
-    """The code runs at once, on a clock of its own that only `time.sleep` moves. The model then waits that long."""
+    """An execution environment, with a clock of its own that only the handler's `time.sleep` moves.
+
+    The handler runs to its end at once, and the model then waits for as long as that clock has moved.
+    """
 
     def __init__(self, stream: str) -> None:
         self.stream = stream
@@ -69,7 +72,7 @@ class Function:
         return admitted
 
     def invoke(self, messages: list[Message]) -> Process[Invoked]:
-        """As on AWS, its metrics appear when it ends, under the minute in which it began."""
+        """Run one invocation. As on AWS, its metrics appear when it ends, under the minute in which it began."""
         world, began, unreserved = self._world, self._world.now, self._reserved is None
         self._running += 1
         world.running += 1
@@ -93,7 +96,7 @@ class Function:
         return outcome
 
     def _execute(self, environment: _Environment, messages: list[Message]) -> Invoked:
-        """An environment outlives an exception, but loses its handler to a timeout or a crash."""
+        """Run the handler. An execution environment survives an exception, but not a timeout or a crash."""
         start = environment.clock = self._world.now
         response = failure = None
         try:

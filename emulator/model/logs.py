@@ -20,7 +20,7 @@ class LogGroup:
             self.events.append((int(self._world.now * 1000), stream, message))
 
     def readable(self, start_ms: float, end_ms: float) -> range:
-        """The places in `events` of those that have arrived, between two times that are both included."""
+        """Return the indices in `events` of the events that are readable by now, between the two times inclusive."""
         arrived_ms = (self._world.now - self._world.settings.log_delay) * 1000
         first = bisect_left(self.events, start_ms, key=itemgetter(0))
         return range(first, bisect_right(self.events, min(end_ms, arrived_ms), key=itemgetter(0)))

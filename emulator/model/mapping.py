@@ -33,7 +33,7 @@ class Config:
 
 
 class Mapping:
-    """It does nothing until it is started."""
+    """A mapping does nothing until `start` is called."""
 
     def __init__(self, world: World, uuid: str, queue: Queue, function: Function, config: Config) -> None:
         self.world = world
@@ -43,14 +43,14 @@ class Mapping:
         self.meter = world.metrics[MetricSource("AWS/Lambda", "EventSourceMappingUUID", uuid)]
         self.room = Line(world)  # pollers that wait for the mapping to allow another batch
         self.busy = 0  # batches between their first poll and the end of their invocation
-        self.strength = 1.0  # what `drift` has made of a poller's limits
+        self.strength = 1.0  # the factor by which the `drift` setting has scaled each poller's limits
         self._random = world.random(f"mapping {function.code.function_name}")
         self._pollers: list[Poller] = []
-        self._wanted = 0.0  # pollers
+        self._wanted = 0.0  # the number of pollers that scaling is aiming for
         self._employed = 0
-        self._allowed = math.inf if config.pollers else limits.DEFAULT_MODE_START  # concurrency
+        self._allowed = math.inf if config.pollers else limits.DEFAULT_MODE_START  # the concurrency limit
         self._backed_off = -math.inf
-        self._starved = self._emptied = -math.inf  # when the queue last had nothing to give, and nothing at all
+        self._starved = self._emptied = -math.inf  # when the queue last had no receivable message, and no visible one
         self._stopped = self._deleted = False
 
     @property
@@ -61,7 +61,7 @@ class Mapping:
         self.world.process(self._scale())
 
     def stop(self, *, deleted: bool = False) -> None:
-        """For good. Running invocations finish, but those of a deleted mapping leave their messages in flight."""
+        """Stop for good. Running invocations finish, but those of a deleted mapping leave their messages in flight."""
         self._stopped, self._deleted = True, deleted
         self._employ(0)
 
@@ -73,7 +73,7 @@ class Mapping:
             self._look()
 
     def wake(self) -> None:
-        """Pass the turn on, if there is anything for another poller to do."""
+        """Wake the next waiting poller, if there are messages for it to receive."""
         if self.queue.receivable:
             self.queue.receivers.wake()
             if self.has_room:
@@ -125,13 +125,16 @@ class Mapping:
             self._allowed = max(1, (1 - THROTTLE_BACK_OFF) * min(self._allowed, self.busy))
 
     def _back_off_from_error(self) -> None:
-        # A mapping that has all the room it can use falls back from what it is using.
+        # A mapping that is below its concurrency limit backs off from the concurrency in use, not from the limit.
         used = self._allowed if self.busy + 1 > self._allowed else self.busy
         spare = max(0, used - limits.DEFAULT_MODE_START)
         self._allowed = min(self._allowed, limits.DEFAULT_MODE_START + (1 - ERROR_BACK_OFF) * spare)
 
     def overhead(self) -> float:
-        """A gamma draw is never negative, and has the asked mean and relative standard deviation."""
+        """Draw one batch's overhead from a gamma distribution, which is never negative.
+
+        The `overhead` setting is its mean, and `jitter` its relative standard deviation.
+        """
         mean, variance = self.world.settings.overhead, self.world.settings.jitter**2
         return mean * self._random.gammavariate(1 / variance, variance) if variance > 1e-12 else mean
 
@@ -183,7 +186,7 @@ class Mapping:
             self.meter.record("ProvisionedPollers", self.world.now, counted)
 
     def _employ(self, count: int) -> None:
-        """A poller that is taken on again still has its old invocations running, and so keeps within its slots."""
+        """Set the number of active pollers. Pollers are reused, so their running invocations still take up slots."""
         settings = self.world.settings
         own = Limits(settings.slots, settings.polls, settings.bandwidth) if self.config.pollers else UNLIMITED
         self._pollers += [Poller(self, own) for _ in range(count - len(self._pollers))]

@@ -20,7 +20,7 @@ class Point:
     maximum: float
 
 
-MetricValue = tuple[MetricSource, str, float, Point]  # with the metric's name and the minute
+MetricValue = tuple[MetricSource, str, float, Point]  # the source, the metric's name, the minute and its statistics
 
 
 class Meter:
@@ -29,7 +29,7 @@ class Meter:
     def __init__(self) -> None:
         self.points: dict[tuple[str, float], Point] = {}
         self._minute = self._minute_end = 0.0
-        self._open: dict[str, Point] = {}  # that minute's points, as most values go to the minute of the last one
+        self._open: dict[str, Point] = {}  # the points of the minute last written to, where most values go
 
     def record(self, metric: str, at: float, value: float, times: int = 1) -> None:
         if not self._minute <= at < self._minute_end:

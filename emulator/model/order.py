@@ -12,12 +12,12 @@ from random import Random
 @dataclass(slots=True, eq=False)
 class Message:
     serial: int
-    head: str  # the body is the head and the start of the tail, which most messages share
+    head: str  # the body is `head + tail[:tail_length]`, so that most messages can share one tail
     tail: str
     tail_length: int
     size: int  # bytes
     sent: float  # when it first became visible, which is after the queue's delay
-    sent_timestamp: str  # timestamps are kept as SQS writes them, and shared by those of one send or receive
+    sent_timestamp: str  # in SQS's format; the messages of one send or receive share their timestamp strings
     group: str | None
     receives: int = 0
     first_receive_timestamp: str = ""
@@ -25,18 +25,18 @@ class Message:
 
 @dataclass(slots=True)
 class _Send:
-    """What is left of the messages that were sent at one moment. Each is made only when it is the next of them."""
+    """The remaining messages of those sent at one moment. Each `Message` is built only when it becomes `first`."""
 
     first: Message
     rest: Iterator[Message]
-    left: int  # the first included
+    left: int  # how many messages remain, including `first`
 
 
 class LooseOrder:
-    """Each message takes its place as if it had been sent up to `disorder` seconds later, by an even draw.
+    """A standard queue's order. A message's place, or sort key, is its send time plus a uniform draw up to `disorder`.
 
-    With infinite disorder, a place is an exponential draw beyond the last one handed out. That has no memory, so every
-    visible message is as likely to be next, however long it has waited.
+    With infinite disorder, a place is the last place handed out plus an exponential draw. That draw is memoryless, so
+    every visible message is equally likely to be next, however long it has waited.
 
     A send draws its places one at a time, lowest first, so a backlog costs memory for each send and not each message.
     """
@@ -44,17 +44,17 @@ class LooseOrder:
     def __init__(self, disorder: float, random: Random) -> None:
         self.visible = 0
         self.ready: list[tuple[float, int, _Send]] = []  # a heap by place; empty only if no message is visible
-        self._behind: deque[_Send] = deque()  # sent after the lowest place, and kept out so that the heap stays small
+        self._behind: deque[_Send] = deque()  # sends later than the lowest place, kept out to keep the heap small
         self._by_age: list[tuple[float, int, _Send]] = []  # a heap
         self._last_place = 0.0
-        self._undrawn = 0  # places of messages that were taken from the only send
+        self._undrawn = 0  # places not yet drawn for the messages that `_take_from_only_send` took
         self._disorder = disorder
         self._shuffled = disorder == math.inf
         self._random = random.random
         self._ties = count()
 
     def first(self) -> Message | None:
-        """The next to be handed out."""
+        """Return the message that will be handed out next."""
         return self.ready[0][2].first if self.ready else None
 
     def oldest(self) -> Message | None:
@@ -63,7 +63,7 @@ class LooseOrder:
         return self._by_age[0][2].first if self._by_age else None
 
     def add(self, messages: Iterator[Message], number: int) -> None:
-        """So many messages, at least one, that were all sent at one moment."""
+        """Add `number` messages, at least one, that were all sent at the same moment."""
         if self._undrawn:
             self._draw_skipped_places()
         send = _Send(next(messages), messages, number)
@@ -95,13 +95,13 @@ class LooseOrder:
         return taken
 
     def release(self, messages: list[Message], *, back: bool) -> None:
-        """These are no longer in flight: they come `back`, or else are gone."""
+        """Take messages out of flight. With `back` they become visible again, and otherwise they are gone."""
         if back:
             for message in messages:
                 self.add(iter((message,)), 1)
 
     def _take_from_only_send(self, maximum: int) -> list[Message]:
-        """Nothing can come between its messages, so their places are drawn only if another send joins it."""
+        """Take without drawing places. The order within a send is fixed, so they matter only if another send joins."""
         send = self.ready[0][2]
         taken = [send.first, *islice(send.rest, min(maximum, send.left) - 1)]
         self.visible = send.left = send.left - len(taken)
@@ -125,7 +125,10 @@ class LooseOrder:
         heappush(self.ready, (place, next(self._ties), send))
 
     def _place(self, sent: float, left: int, after: float) -> float:
-        """The lowest of `left` draws. The highest of n even draws from 0 to 1 is one such draw's nth root."""
+        """Return the lowest of `left` random places above `after`.
+
+        One draw is enough: the highest of n uniform draws from 0 to 1 is distributed as the nth root of one such draw.
+        """
         if self._shuffled:
             return after - math.log(1 - self._random()) / left
         end = sent + self._disorder
@@ -134,7 +137,7 @@ class LooseOrder:
 
 
 class GroupOrder:
-    """Strictly in order within a group, and nothing from a group while any of it is in flight."""
+    """A FIFO queue's order: strict within a message group, and a group is blocked while it has a message in flight."""
 
     def __init__(self) -> None:
         self.visible = 0
@@ -145,7 +148,7 @@ class GroupOrder:
     def first(self) -> Message | None:
         return self._groups[self.ready[0][1]][0] if self.ready else None
 
-    oldest = first  # of the groups that can be read
+    oldest = first  # only the groups that can be read count
 
     def add(self, messages: Iterator[Message], number: int) -> None:
         for message in messages:

@@ -1,4 +1,4 @@
-"""One event poller: some slots, a poll rate and a byte rate."""
+"""One event poller, limited by its slots (the batches that it holds at once), its poll rate and its byte rate."""
 
 import math
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,7 +19,7 @@ class Limits(NamedTuple):
     bandwidth: float  # bytes a second
 
 
-# Default mode documents no limit but its concurrency, which the mapping holds.
+# AWS documents no limit for default mode but concurrency, which the mapping enforces.
 UNLIMITED = Limits(math.inf, math.inf, math.inf)
 
 
@@ -36,7 +36,7 @@ class Poller:
 
     @property
     def at_work(self) -> bool:
-        """It holds a batch, or is still paying for its last poll."""
+        """Whether the poller holds a batch, or its rate limits still make it wait after its last poll."""
         return self._busy > 0 or self._next_poll > self._world.now
 
     def employ(self, employed: bool) -> None:
@@ -66,7 +66,7 @@ class Poller:
                 world.process(self._deliver(receipts, messages), mapping.overhead() if messages else 0)
 
     def _gather(self) -> Process[tuple[list[Receipt], list[Message]]]:
-        """One poll, and more while the batch window is open and neither the batch nor the payload is full."""
+        """Gather a batch: poll, and poll again while the batching window is open and batch and payload have room."""
         world, config, queue = self._world, self._mapping.config, self._mapping.queue
         opened, closes = world.now, world.now + config.window
         # The payload's limit is counted in messages, at the mean size of those seen so far.
@@ -96,7 +96,7 @@ class Poller:
         world, mapping = self._world, self._mapping
         asked = min(room, world.settings.fill)
         receipt = mapping.queue.receive(asked, mapping.queue.visibility_timeout)
-        # A batch's last poll is charged for the part that it needs, as if the rest had begun the next batch.
+        # A poll that tops up a batch counts only for the share that it asks for, as if the rest began the next batch.
         polls = asked / world.settings.fill if topping_up else 1
         cost = max(polls / self._limits.polls, receipt.size / self._limits.bandwidth) / mapping.strength
         self._next_poll = max(self._next_poll, world.now - CREDIT_S - mapping.config.window) + cost

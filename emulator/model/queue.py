@@ -18,8 +18,8 @@ from experiment.plan.messages import HotGroups, group_of
 
 DEDUPLICATION_S = 300
 COUNT_LAG_S = 0.5
-ID_PREFIX = "00000000-0000-4000-8000-"  # and a serial number make a UUID...
-FIRST_SERIAL = 10**11  # ...for it has twelve digits
+ID_PREFIX = "00000000-0000-4000-8000-"  # a message id is this prefix and a serial number
+FIRST_SERIAL = 10**11  # serial numbers have twelve digits, so that each message id is a valid UUID
 
 
 def records_of(messages: list[Message]) -> list[dict[str, Any]]:
@@ -49,7 +49,7 @@ def _padding(size: int) -> str:
 
 @dataclass(slots=True, eq=False)
 class Receipt:
-    """What one receive returned, and is still in flight."""
+    """The messages that one receive returned and that are still in flight."""
 
     messages: list[Message]
     timeout: float
@@ -66,13 +66,13 @@ class Queue:
         self.redrive: tuple[Queue, int] | None = None  # the dead-letter queue, and maxReceiveCount
         self.receivers = Line(world)
         self.in_flight = 0
-        self.approximate = (0, 0)  # visible and in flight, a moment ago
+        self.approximate = (0, 0)  # the counts of visible and in-flight messages, up to COUNT_LAG_S old
         self.deleted = False
         self._world = world
         self._random = world.random(f"queue {name}")
         self._order = GroupOrder() if fifo else LooseOrder(world.settings.disorder, self._random)
         self._meter = world.metrics[MetricSource("AWS/SQS", "QueueName", name)]
-        self._serial = FIRST_SERIAL  # the next to be given
+        self._serial = FIRST_SERIAL  # the serial number of the next message
         self._receipts: dict[float, OrderedDict[Receipt, None]] = {}  # by visibility timeout, oldest first
         self._tail = ""
         self._arrivals = deque([-math.inf] * 2, maxlen=2)  # the last two moments at which messages became visible
@@ -94,11 +94,11 @@ class Queue:
         return first.size if first else 0
 
     def is_quiet(self, seconds: float) -> bool:
-        """Whether at most one send has arrived in so long, and nothing is left to receive."""
+        """Whether at most one send has arrived in the last `seconds`, and nothing is left to receive."""
         return not self.receivable and self._arrivals[0] < self._world.now - seconds
 
     def send(self, body: str, size: int, group: str | None = None, deduplication: str | None = None) -> int:
-        """The message's serial number; for a repeat, that of the original."""
+        """Send a message and return its serial number. For a duplicate, return the serial number of the original."""
         now, serial = self._world.now, self._serial
         if deduplication is not None and (original := self._original(deduplication)) != serial:
             return original
@@ -115,7 +115,7 @@ class Queue:
     ) -> None:
         """Send and announce generated messages, without building their bodies.
 
-        Message n has item n of `sizes`, which repeat. To a FIFO queue, the same range again is a repeat.
+        Message n's size is `sizes[n % len(sizes)]`. A FIFO queue treats the same range sent again as a duplicate.
         """
         if numbers and not (self.fifo and self._original(numbers) != self._serial):
             to_serial, now = self._serial - numbers.start, self._world.now
@@ -123,7 +123,7 @@ class Queue:
         self.announce([sizes[n % len(sizes)] for n in numbers] if len(sizes) > 1 else [sizes[0]] * len(numbers))
 
     def announce(self, sizes: list[int]) -> None:
-        """End one call's sends: count them, and wake a receiver, who wakes the next if messages are left."""
+        """Record the metrics of one send call, and wake a receiver, which wakes the next if messages are left."""
         now = self._world.now
         self._meter.record("NumberOfMessagesSent", now, len(sizes))
         for size in set(sizes):
@@ -131,7 +131,7 @@ class Queue:
         self.receivers.wake()
 
     def receive(self, maximum: int, visibility_timeout: float) -> Receipt:
-        """As on AWS, a message that has had its receives moves to the dead-letter queue only when next asked for."""
+        """As on AWS, a message at maxReceiveCount moves to the dead-letter queue only when a receive next finds it."""
         now, redrive = self._world.now, self.redrive
         timestamp = f"{int(now * 1000)}"
         messages: list[Message] = []
@@ -160,7 +160,7 @@ class Queue:
         return receipt
 
     def delete(self, receipt: Receipt, serial: int | None = None, *, keep: Collection[int] = ()) -> None:
-        """One message of a receipt, or all but those to keep. After the visibility timeout, nothing happens."""
+        """Delete the message `serial`, or else all but those in `keep`. After the visibility timeout, do nothing."""
         messages = receipt.messages if serial is None else [m for m in receipt.messages if m.serial == serial]
         self._release(receipt, [m for m in messages if m.serial not in keep] if keep else messages, back=False)
 
@@ -187,7 +187,7 @@ class Queue:
         del self._receipts[timeout]
 
     def _accept(self, messages: Iterator[Message], number: int) -> None:
-        """Until the delay has passed, they are in no count and have no age."""
+        """Take in new messages. Until the queue's delay has passed, they appear in no count and have no age."""
         self._serial += number
         if self.delay:
             self._world.later(self.delay, partial(self._add, messages, number))
@@ -203,7 +203,8 @@ class Queue:
             sent = list(messages)
             messages = iter(sent)
             if copies := [copy(message) for message in sent if self._random.random() < duplicate_rate]:
-                self._order.add(iter(copies), len(copies))  # a send keeps its order, so in it they would all come last
+                # Duplicates are added as a separate send. A send keeps its order, so within it they would all be last.
+                self._order.add(iter(copies), len(copies))
         self._order.add(messages, number)
 
     def _adopt(self, messages: list[Message]) -> None:

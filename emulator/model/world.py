@@ -15,23 +15,23 @@ from emulator.settings import Settings
 T = TypeVar("T")
 Pause = Union[float, "Line"]  # seconds, or a turn in a line
 Process = Generator[Pause, None, T]
-Action = Callable[[], Pause | None]  # it is called again after the wait that it returns
+Action = Callable[[], Pause | None]  # if an action returns a pause, it is called again after that pause
 
-# For the process that runs a world. Messages in flight are many and form no cycles, and at its default thresholds the
-# garbage collector takes an eighth of the time to walk them.
+# For the OS process that runs a World. Messages in flight are many and form no cycles, and at its default thresholds
+# the garbage collector spends an eighth of the time walking them.
 GC_THRESHOLDS = (50_000, 20, 100)
 
 
 class World:
     """A discrete-event simulation, whose processes are generators that yield what they wait for.
 
-    `now` is in epoch seconds. The loop is its own because every batch takes several events, and SimPy's cost too much.
+    `now` is in epoch seconds. It has its own event loop: every batch takes several events, and SimPy's are too slow.
     """
 
     def __init__(self, settings: Settings, start: float) -> None:
         self.now = start
         self.settings = settings
-        self.metrics = defaultdict[MetricSource, Meter](Meter)  # they outlive what they are about, as on AWS
+        self.metrics = defaultdict[MetricSource, Meter](Meter)  # as on AWS, metrics outlive their resources
         self.reserved = 0  # the sum of all functions' reserved concurrency
         self.running = 0  # invocations of the emulated functions
         self.unreserved_running = 0
@@ -39,19 +39,19 @@ class World:
         self._agenda: list[tuple[float, int, Action]] = []  # a heap
         self._ties = count()
         self.ready: deque[Action] = deque()  # steps due at this very moment, which need no place in the heap
-        self._published = (0.0, 0, 0)  # the last minute of the Region's use, and the highest counts in it
+        self._published = (0.0, 0, 0)  # the end of the minute last published, and its peak total and unreserved counts
 
     @property
     def unreserved(self) -> int:
         return self.settings.account_concurrency - self.reserved
 
     def readings(self) -> list[MetricValue]:
-        """Copies, which the model's progress leaves alone."""
+        """Return a copy of every metric's data points, which stays the same as the model runs on."""
         meters = self.metrics.items()
         return [(source, *key, replace(point)) for source, meter in meters for key, point in meter.points.items()]
 
     def publish_concurrency(self) -> None:
-        """The Region's use at this moment. `unseen_concurrency` is left out of it."""
+        """Record the Region's concurrency metrics at this moment. They leave out `unseen_concurrency`."""
         meter, others = self._region, self.settings.other_concurrency
         if self.running + others:
             meter.record("ConcurrentExecutions", self.now, self.running + others)
@@ -59,7 +59,7 @@ class World:
             meter.record("ClaimedAccountConcurrency", self.now, self.unreserved_running + others + self.reserved)
 
     def note_concurrency(self) -> None:
-        """After an invocation starts. The Region's use is read as each minute's Maximum, so only a new one counts."""
+        """Call this after an invocation starts. Only each minute's Maximum is read, so only a new peak is recorded."""
         minute_end, running, unreserved = self._published
         if self.now >= minute_end:
             minute_end, running, unreserved = self.now - self.now % 60 + 60, 0, 0
@@ -68,7 +68,7 @@ class World:
             self.publish_concurrency()
 
     def random(self, purpose: str) -> Random:
-        """A stream of its own for each purpose, so that a change to one setting leaves the other draws alone."""
+        """Return a separate random stream for each purpose, so that changing one setting leaves other draws alone."""
         return Random(f"{self.settings.seed} {purpose}")
 
     def advance(self, to: float) -> None:
@@ -108,7 +108,7 @@ class Line:
             self._world.ready.append(self.waiting.popleft())
 
     def wait(self, timeout: float) -> Process[None]:
-        """Wait for a turn, and leave the line if it has not come by then."""
+        """Wait for a turn, and leave the line if none has come within `timeout` seconds."""
         own = Line(self._world)
         self.waiting.append(own.wake)
         self._world.later(timeout, own.wake)

@@ -21,7 +21,7 @@ class EmulatedAccount:
         self._mappings: dict[str, Mapping] = {}
 
     def catch_up(self) -> None:
-        """Every event keeps its own time however late it is worked out, so a busy machine bends no result."""
+        """Advance the model to now. Events keep their own times however late they run, so a busy host skews nothing."""
         self.world.advance(time.time())
 
     def match(self, inventory: Inventory) -> None:
@@ -33,7 +33,7 @@ class EmulatedAccount:
         self._match_mappings(before)
 
     def _log_group(self, name: str) -> LogGroup:
-        """Lines written to a group that the account lacks are lost."""
+        """Return the named log group. If the account lacks it, return a detached one, whose lines are lost."""
         return self.log_groups.get(name) or LogGroup(self.world, name)
 
     def _match_queues(self) -> None:

@@ -1,4 +1,4 @@
-"""One port: messages, logs and invocations are answered here, and the rest by moto in a thread."""
+"""The emulator's HTTP server. It answers calls on messages, logs and invocations, and passes the rest to moto."""
 
 import asyncio
 import re
@@ -90,7 +90,7 @@ class _Endpoint:
 
 
 async def _read(request: web.BaseRequest) -> Call:
-    """Any key will do, but the request must be signed: that is how it names its service."""
+    """Read a request. Any key will do, but the request must be signed, because the signature names the service."""
     scope = _SCOPE.search(request.headers.get("Authorization", ""))
     if not scope:
         raise ErrorReply(

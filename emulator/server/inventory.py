@@ -7,7 +7,7 @@ from pathlib import Path
 from emulator.model.mapping import Config
 from emulator.model.sandbox import FunctionCode
 
-# Which code may run. The port asks for no real key, so it must not run whatever anyone on the machine sends it.
+# The only code that may run. The emulator checks no credentials, so it must not run whatever a local user sends it.
 _INSTALLED = frozenset(
     path.read_text(encoding="utf-8") for path in Path(__file__).parents[2].glob("cdk_app/*/handler.py")
 )
@@ -42,7 +42,7 @@ class MappingSpec:
 
 @dataclass
 class Inventory:
-    """By name or UUID, over all Regions."""
+    """The account's resources in all Regions, by name or UUID."""
 
     queues: dict[str, QueueSpec] = field(default_factory=dict)
     functions: dict[str, FunctionSpec] = field(default_factory=dict)
@@ -52,5 +52,5 @@ class Inventory:
 
 
 def trusted_code(function_name: str, source: str, variables: Mapping[str, str]) -> FunctionCode:
-    """Any other function can be deployed and described, and fails when it is invoked."""
+    """Keep `source` only if it is pollerbench's own. Any other function can be deployed, but fails when invoked."""
     return FunctionCode(function_name, source if source in _INSTALLED else _REFUSAL, dict(variables))

@@ -1,4 +1,4 @@
-"""FilterLogEvents. moto's sorts the whole group for each page, which is quadratic over a long spike's logs."""
+"""FilterLogEvents. moto's version sorts the whole log group for each page, which is quadratic over a long spike."""
 
 import math
 import re

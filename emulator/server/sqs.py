@@ -135,7 +135,7 @@ def _entries(request: Document) -> list[Document]:
 
 
 def _with_counts(answer: web.Response, queue: Queue) -> web.Response:
-    """moto knows the settings, and believes every queue empty."""
+    """Put the model's message counts into moto's reply. moto knows a queue's settings, but believes it is empty."""
     if answer.status != 200:
         return answer
     attributes = orjson.loads(answer.text or "{}").get("Attributes", {})

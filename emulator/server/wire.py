@@ -1,4 +1,4 @@
-"""A request, a reply and a refusal, as they travel."""
+"""The emulator's HTTP requests, replies and error replies."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from aiohttp import web
 
 @dataclass(slots=True)
 class Call:
-    service: str  # that the request was signed for
+    service: str  # the service that the request was signed for
     method: str
     path: str  # with its query, undecoded
     headers: Mapping[str, str]
@@ -19,7 +19,7 @@ class Call:
 
     @property
     def operation(self) -> str:
-        """Only the JSON protocols name it in a header."""
+        """The operation's name, or an empty string: only the JSON protocols name it in a header."""
         return self.headers.get("X-Amz-Target", "").rpartition(".")[2]
 
     def json(self) -> Any:

@@ -15,7 +15,7 @@ class Loss(StrEnum):
 
 
 def not_sent(failed: int, planned: int, fault: str) -> Problem:
-    """`fault` is what SQS, or the way to it, answered."""
+    """Describe a failed send. `fault` is the error from SQS, or from the network or proxy on the way."""
     return Problem(Code.SEND_FAILED, f"{failed:,} of {planned:,} messages were not sent, because {fault}.")
 
 

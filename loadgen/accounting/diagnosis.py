@@ -15,23 +15,24 @@ from experiment.problem import Code, Problem
 from loadgen.accounting.tally import OVERDUE_S, SLOTS, Tally
 from loadgen.target import Target
 
-# Where reply times vary, the first acknowledgements are the quickest and the last the slowest, which is no slide.
+# The share of messages that `slide` ignores at each end. Where reply times vary, the first acknowledgements are the
+# quickest and the last the slowest, which would look like a growing lag.
 _EDGE_SHARE = 0.05
 _OVERDUE_SHARE = 0.01
-_SLIDE_SHARE = 0.1  # of a short profile's length
+_SLIDE_SHARE = 0.1  # in a short profile, a lag that grows by this share of the duration counts as falling behind
 _MIN_SLIDE_S = 0.25
-_QUEUED_SHARE = 0.25  # of the requests in flight, whose bytes wait for the network
+_QUEUED_SHARE = 0.25  # above this share of requests in flight with unsent bytes, the network counts as congested
 _MIN_QUEUED_S = 3
 
 
 class Delay(NamedTuple):
     seconds: float = 0
-    first: int = 0  # the seconds of the send in which it built up
+    first: int = 0  # the first and last second of the send in which the delay built up
     last: int = 0
 
 
 class Lag(NamedTuple):
-    """Bounds on the lag in one slot."""
+    """Bounds on the lag in one slot, which is a tenth of a second."""
 
     second: int
     settled: int  # messages acknowledged or given up before the slot
@@ -40,7 +41,7 @@ class Lag(NamedTuple):
 
 
 def lags_of(seconds: Sequence[Tally], profile: Profile, stragglers: int) -> list[Lag]:
-    """One for each slot with an acknowledgement. The lower bound overlooks that many `stragglers`."""
+    """Return a `Lag` for each slot with an acknowledgement. Its lower bound ignores `stragglers` slow messages."""
     lags, settled, total = [], 0, profile.total
     for tally in seconds:
         settled += tally.failed
@@ -55,7 +56,7 @@ def lags_of(seconds: Sequence[Tally], profile: Profile, stragglers: int) -> list
 
 
 def hold_up(lags: Sequence[Lag]) -> Delay:
-    """The most lag that was later made up, and so was not the time that a reply takes."""
+    """Return the largest lag that was later made up, and so was not just the time that a reply takes."""
     worst, reply_s = Delay(), math.inf
     for lag in reversed(lags):
         reply_s = min(reply_s, lag.max_s)
@@ -65,7 +66,7 @@ def hold_up(lags: Sequence[Lag]) -> Delay:
 
 
 def slide(lags: Sequence[Lag], peak: float) -> Delay:
-    """The lag that was never made up, apart from its largest single step."""
+    """Return the growth in lag that was never made up, less its largest single step."""
     total = lags[-1].settled if lags else 0
     edge = min(_EDGE_SHARE * total, peak)
     inner = [lag for lag in lags if edge <= lag.settled <= total - edge]
@@ -77,7 +78,7 @@ def slide(lags: Sequence[Lag], peak: float) -> Delay:
         if lag.max_s <= lowest.max_s:
             lowest = lag
         grown_s = max(0, lag.min_s - lowest.max_s)
-        step_s = min(max(step_s, lag.min_s - before.min_s), grown_s)  # a step that has been made up excuses nothing
+        step_s = min(max(step_s, lag.min_s - before.min_s), grown_s)  # a step that was later made up is not deducted
         before = lag
     return Delay(grown_s - step_s, lowest.second, before.second)
 
@@ -85,7 +86,7 @@ def slide(lags: Sequence[Lag], peak: float) -> Delay:
 def fell_behind(
     seconds: Sequence[Tally], target: Target, profile: Profile, *, stopped: bool, fault: str | None
 ) -> Problem | None:
-    """None also when the `fault` explains it."""
+    """Return the problem if the generator fell behind. Return None if it kept up, or if `fault` explains the delay."""
     never = 0 if stopped else profile.total - sum(tally.sent for tally in seconds)
     overdue = never + sum(tally.overdue for tally in seconds)
     allowed = min(_OVERDUE_SHARE * profile.total, profile.peak)
@@ -118,7 +119,7 @@ def _late_seconds(seconds: Sequence[Tally]) -> list[Tally]:
 
 
 def _bottleneck(seconds: Sequence[Tally], target: Target, profile: Profile) -> tuple[Code, str]:
-    """The most direct evidence comes first."""
+    """Name what held the generator back, trying the most direct evidence first."""
     requests, refused = sum(tally.requests for tally in seconds), sum(tally.refused for tally in seconds)
     cpu, host_cpu = fmean(tally.cpu for tally in seconds), fmean(tally.host_cpu for tally in seconds)
     stalled = sum(tally.stalled for tally in seconds)
@@ -130,7 +131,8 @@ def _bottleneck(seconds: Sequence[Tally], target: Target, profile: Profile) -> t
         )
     if cpu > 0.85:
         return _short_of_cpu(f"a sender used {cpu:.0%} of a core")
-    # The burst after a stall queues for a moment. The kernel sends during stalls, so one that lasts is the link's.
+    # The burst after a sender stalls fills the send queues only briefly. The kernel goes on sending during a stall, so
+    # queues that stay full are caused by the link.
     lasting = sum(tally.uploading > _QUEUED_SHARE for tally in seconds) >= max(_MIN_QUEUED_S, len(seconds) / 2)
     if lasting or max(tally.uploading for tally in seconds) > max(_QUEUED_SHARE, 2 * stalled / len(seconds)):
         megabits = 8e-6 * target.mean_size

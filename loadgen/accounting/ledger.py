@@ -1,4 +1,4 @@
-"""Add up the senders' seconds into the account of one send."""
+"""Add up the senders' per-second tallies into the report of one send."""
 
 import math
 from collections import Counter
@@ -21,7 +21,7 @@ class SendReport:
 
 
 class Ledger:
-    """Each sender hands in its seconds in order. `on_second` hears of a second once all have handed it in."""
+    """Each sender adds its tallies in order. `on_second` is called for a second once every sender has added it."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Ledger:
         return self._planned[sender] + (self._open[sender].planned if sender in self._open else 0)
 
     def add(self, tally: Tally, sender: int = 0, *, still_open: bool = False) -> None:
-        """A second that is still open counts until its sender hands it in again."""
+        """Add a sender's tally. One that is `still_open` is provisional, and the sender's next tally replaces it."""
         if still_open:
             self._open[sender] = tally
             return
@@ -62,7 +62,7 @@ class Ledger:
         self._announce(min(self._reached))
 
     def close(self) -> None:
-        """Announce the last seconds, which a sender that ended sooner never hands in."""
+        """Call `on_second` for the last seconds, for which a sender that ended early never adds a tally."""
         self._announce(len(self._seconds))
 
     def report(
@@ -74,19 +74,19 @@ class Ledger:
         fault: str | None = None,
         lost: Sequence[Problem] = (),
     ) -> SendReport:
-        """The account of a profile, which was to be sent on time."""
+        """Return the report of a profile, including whether it was sent on time."""
         seconds = self._so_far()
         behind = None if lost else fell_behind(seconds, self._target, profile, stopped=stopped, fault=fault)
         if behind and behind.code == Code.GENERATOR_CPU and self._client is ClientName.AIOBOTO3:
             behind = with_native_remedy(behind)
         if not stopped:
             _write_off(seconds, profile)
-        if behind:  # it explains any fault
+        if behind:  # falling behind explains any fault, so the fault is not reported too
             return self._balance(seconds, elapsed, None, [behind])
         return self._balance(seconds, elapsed, fault, lost)
 
     def report_fill(self, elapsed: float, total: int, *, fault: str | None, lost: Sequence[Problem]) -> SendReport:
-        """The account of a fill. Those of its `total` that no sender reached have failed."""
+        """Return the report of a fill. Any of its `total` messages that no sender reached count as failed."""
         seconds = self._so_far() or [Tally(0)]
         seconds[-1].planned += total - sum(tally.planned for tally in seconds)
         return self._balance(seconds, elapsed, fault, lost)
@@ -99,7 +99,8 @@ class Ledger:
 
     def _balance(self, seconds: list[Tally], elapsed: float, fault: str | None, known: Sequence[Problem]) -> SendReport:
         planned, sent = sum(tally.planned for tally in seconds), sum(tally.sent for tally in seconds)
-        if unsettled := planned - sent - sum(tally.failed for tally in seconds):  # as a lost sender's last requests
+        # Messages with no known outcome, such as those in a lost sender's last requests, count as failed.
+        if unsettled := planned - sent - sum(tally.failed for tally in seconds):
             seconds[-1].failed += unsettled
         problems = (*known, not_sent(planned - sent, planned, fault)) if fault and sent < planned else tuple(known)
         summary = SendSummary(planned, sent, planned - sent, self._lateness(seconds), elapsed, problems, self._client)
@@ -123,7 +124,7 @@ def _merge(seconds: list[Tally], tally: Tally) -> None:
 
 
 def _write_off(seconds: list[Tally], profile: Profile) -> None:
-    """What a sender never reached, because it gave up or was lost, was planned all the same, and has failed."""
+    """Count as planned and failed the messages that a sender never reached, because it gave up or was lost."""
     if sum(tally.planned for tally in seconds) < profile.total:
         _merge(seconds, Tally(math.ceil(profile.duration) - 1))
         for tally in seconds:

@@ -15,7 +15,7 @@ import psutil
 from experiment.store.sending import SendSecond
 
 OVERDUE_S = 1
-SLOTS = 10  # to a second, so that a send of one second has a course too
+SLOTS = 10  # each second is split into this many slots, so that lag can be followed even in a one-second send
 
 _BUCKETS_PER_E = 100  # so that each bucket of lateness is 1% wider than the one before
 _SUMMED = ("planned", "sent", "failed", "requests", "retries", "throttled", "replies", "refused", "overdue")
@@ -47,7 +47,7 @@ class Tally(SendSecond):
         self.late[bucket] = self.late.get(bucket, 0) + messages
 
     def add(self, other: "Tally") -> None:
-        """Take in another sender's same second, apart from its buckets."""
+        """Merge in another sender's tally of the same second, except for its `late` buckets."""
         if other.replies:
             self.latency_ms += (other.latency_ms - self.latency_ms) * other.replies / (self.replies + other.replies)
         self.acknowledged = [ours + theirs for ours, theirs in zip(self.acknowledged, other.acknowledged, strict=True)]
@@ -61,7 +61,7 @@ class Tally(SendSecond):
 
 
 def lateness_percentile(late: Mapping[int, int], share: float) -> float:
-    """In milliseconds, and at most 1% too high."""
+    """Return a percentile of the bucketed lateness, in milliseconds and at most 1% too high."""
     wanted = share * sum(late.values())
     for bucket in sorted(late):
         wanted -= late[bucket]
@@ -85,7 +85,7 @@ class SendCounter:
         psutil.cpu_percent()
 
     def at(self, now: float) -> Tally:
-        """The tally of the second that `now` is in. Those before it are closed and handed on."""
+        """Return the tally of the second that `now` is in. Earlier seconds are closed and passed to `on_tally`."""
         if now >= self._end:
             self._read_cpu(now)
             while now >= self._end:
@@ -100,7 +100,7 @@ class SendCounter:
             tally.uploading = _uploading(in_flight)
 
     def settle(self, now: float) -> Tally:
-        """The open second, with nothing in flight: what was planned and never acknowledged has failed."""
+        """Return the open second's tally. With nothing in flight, planned but unacknowledged messages have failed."""
         tally, planned = self.at(now), self._planned(now + 1)
         tally.planned = planned - self._counted
         tally.failed = planned - self._settled - tally.sent
@@ -123,7 +123,7 @@ class SendCounter:
 def _uploading(in_flight: int) -> float:
     """The share of requests with bytes still in the kernel's send queue: they wait for the network, not for SQS."""
     if sys.platform != "linux":
-        return 1  # it cannot be read, and the network is the likelier: SQS throttles when it is the limit
+        return 1  # the queue cannot be read here, so blame the network: when SQS is the limit, it throttles
     sockets = 0
     for descriptor in Path("/proc/self/fd").iterdir():
         with suppress(OSError):  # not a socket, or closed by now

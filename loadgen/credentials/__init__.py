@@ -1,1 +1,1 @@
-"""A command signs in once. Its own calls and its senders' then use the same keys."""
+"""A command signs in to AWS once. Its own calls and those of its senders then use the same keys."""

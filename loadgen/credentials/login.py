@@ -27,24 +27,24 @@ class AccessKeys(NamedTuple):
     access_key: str
     secret_key: str
     token: str | None
-    spent: bool = False  # SQS calls them expired, and no others can be had
+    spent: bool = False  # SQS rejects these keys as expired, and renewing has brought no others
 
 
 class KeySource(Protocol):
-    """What a sender needs of a login. Neither call waits."""
+    """What a sender needs from a login. Neither `keys` nor `renew` blocks."""
 
     @property
     def keys(self) -> AccessKeys: ...
 
     def renew(self, access_key: str) -> None:
-        """Have other keys looked up, after SQS called this one expired."""
+        """Ask for new keys to be looked up, after SQS rejected `access_key` as expired."""
 
 
 class Login(Credentials):
-    """Making one is the only moment at which anything may prompt. It raises botocore's exceptions."""
+    """Only the constructor may prompt the user, as for an MFA code. It raises botocore's exceptions."""
 
     def __init__(self) -> None:
-        self.session = botocore.session.get_session()  # whose clients sign with these keys
+        self.session = botocore.session.get_session()  # this session's clients sign with the login's keys
         if not self.session.get_config_variable("region"):
             raise NoRegionError
         self.keys = AccessKeys("", "", None)
@@ -59,7 +59,7 @@ class Login(Credentials):
         threading.Thread(target=self._keep_fresh, daemon=True).start()
 
     def watch(self, on_keys: Callable[[AccessKeys], None]) -> None:
-        """It hears the present keys at once, and then each change."""
+        """Call `on_keys` with the current keys at once, and again whenever they change."""
         with self._changed:
             self._watchers.append(on_keys)
             on_keys(self.keys)
@@ -69,11 +69,11 @@ class Login(Credentials):
             self._doubted.set()
 
     def load_credentials(self) -> Credentials:
-        """As the session's provider."""
+        """botocore calls this, because the login is registered as the session's credential provider."""
         return self
 
     def get_frozen_credentials(self) -> ReadOnlyCredentials:
-        """It waits only if the keys have already run out, as after a laptop's sleep."""
+        """Return the keys. This waits for a renewal only if they have already expired, as after a laptop's sleep."""
         with self._changed:
             if self._expiry is not None and self._expiry < time.time():
                 self._doubted.set()
@@ -93,10 +93,10 @@ class Login(Credentials):
                 self._publish(keys)
 
     def _keep_fresh(self) -> None:
-        """A failure here is not yet the command's: the old keys may still work, and AWS will say if not."""
+        """Renew the keys in a loop. A failure is only logged: the old keys may still work, and AWS will say if not."""
         while True:
             doubted = self._doubted.wait(self._next_check_s())
-            self._futile_renewals += doubted  # until it brings other keys
+            self._futile_renewals += doubted  # `_fetch` resets this count when it gets different keys
             try:
                 self._fetch(ProfileLookup(may_prompt=False).credentials() if doubted else self._source)
             except Exception:

@@ -1,4 +1,4 @@
-"""Look up a profile's credentials as the AWS CLI would, with a say over whether anything may prompt."""
+"""Look up a profile's credentials as the AWS CLI would, with control over whether the user may be prompted."""
 
 import getpass
 import shlex
@@ -16,11 +16,11 @@ _PROCESS_TIMEOUT_S = 60
 
 
 class ProfileLookup:
-    """botocore's own chain of providers. It has no public way to silence them, so two of its attributes are set."""
+    """Wraps botocore's provider chain, setting two private attributes because no public API turns its prompts off."""
 
     def __init__(self, *, may_prompt: bool) -> None:
         self.may_prompt = may_prompt
-        self.mfa_ends: list[float] = []  # of each role session that took a code, in epoch seconds
+        self.mfa_ends: list[float] = []  # when each role session that took an MFA code expires, in epoch seconds
         self._session = session = botocore.session.get_session()
         session.register("before-parameter-build.sts.AssumeRole", self._note_request)
         session.register("after-call.sts.AssumeRole", self._note_reply)
@@ -38,9 +38,10 @@ class ProfileLookup:
         return found
 
     def _process_provider(self, name: str) -> ProcessProvider:
-        """`aws login` keeps a refresh token that is bound to a private key, and replaces it at each use.
+        """Return the profile's `credential_process` provider. For an `aws login` profile, that process is the AWS CLI.
 
-        The pinned botocore knows neither that cache nor the service, so the AWS CLI, which made them, is asked.
+        `aws login` caches a refresh token that is bound to a private key, and replaces it at each use. The pinned
+        botocore knows neither that cache nor the sign-in service.
         """
         profile = dict(self._session.full_config["profiles"].get(name, {}))
         if "login_session" in profile:

@@ -37,7 +37,7 @@ def workers_needed(peak_rate: float, size: int) -> int:
 
 
 class Fleet(LoadGenerator):
-    """Entering it starts the processes and does not wait for them. Port 0 is any free port."""
+    """Entering the context starts the processes and does not wait for them. Port 0 is any free port."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class Fleet(LoadGenerator):
         self._web_port = web_port
         self._locals: list[Node] = []
         self._refusal: str | None = None
-        self._listening = threading.Event()  # or never will be
+        self._listening = threading.Event()  # also set when the master has ended and never will listen
 
     def __enter__(self) -> Self:
         web = [] if self._web_port is None else [self._web_port]
@@ -76,13 +76,13 @@ class Fleet(LoadGenerator):
 
     @property
     def address(self) -> str:
-        """Where workers join. With port 0, it waits until the master has chosen one."""
+        """The address at which workers join. With port 0, this waits until the master has chosen a port."""
         if not self._port:
             self._listening.wait(_LOCAL_START_S)
         return f"{self._bind}:{self._port}"
 
     def wait_ready(self, stop: threading.Event) -> None:
-        """Until every worker has joined, or `stop` is set."""
+        """Block until every worker has joined, or `stop` is set."""
         timeout = _REMOTE_START_S if self._remote else _LOCAL_START_S
         deadline, wanted = monotonic() + timeout, self._local + self._remote
         while len(self._workers) < wanted and not stop.wait(0.02):
@@ -99,7 +99,7 @@ class Fleet(LoadGenerator):
                 )
 
     def _endings(self) -> str:
-        """How those of this machine's Locust processes that have ended did so."""
+        """Describe how each local Locust process that has exited ended."""
         return "; ".join({node.ending() for node in (self._master, *self._locals) if node.poll() is not None})
 
     def _tell(self, worker: str, order: Order) -> None:

@@ -1,4 +1,4 @@
-"""The Locust master and worker, each a child process. Importing Locust patches a process, so nothing imports this.
+"""The Locust master and worker, each a child process. Importing Locust monkey-patches, so nothing imports this module.
 
 Both only relay. The master passes lines between its parent and the workers, and a worker between the master and its
 sender children. Locust is used as a library: there is no locustfile and no user class, so no code crosses its wire.
@@ -7,7 +7,7 @@ sender children. Locust is used as a library: there is no locustfile and no user
 # ruff: noqa: E402
 import gevent.events
 
-# At each of its steps, patching would search every installed package for plugins: over a quarter of the time to start.
+# gevent would search every installed package for plugins at each step of patching: over a quarter of the start-up time.
 gevent.events.notify_and_call_entry_points = gevent.events.notify
 
 import locust  # noqa: F401, I001 (first, so that all that follows is patched for gevent)
@@ -37,7 +37,7 @@ _SENDER = "loadgen.fleet.sender_child"
 
 
 def _spawn(task: Callable[..., None], *args: object) -> gevent.Greenlet:
-    """Its crash ends the process, with the exception as its last line, so that the parent can name the cause."""
+    """Run `task` in a greenlet. If it crashes, print the exception last and exit, so the parent can name the cause."""
 
     def run() -> None:
         try:
@@ -50,7 +50,10 @@ def _spawn(task: Callable[..., None], *args: object) -> gevent.Greenlet:
 
 
 def _follow_parent(on_line: Callable[[bytes], None]) -> None:
-    """Returns when stdin closes. A thread, as other children use, would be a greenlet here and block the rest."""
+    """Pass on each line of stdin until it closes.
+
+    Other children read stdin on a thread, but here a thread would be a greenlet, and its read would block the others.
+    """
     for line in FileObjectPosix(0, "rb", close=False):
         on_line(line)
 
@@ -83,7 +86,7 @@ class Master:
             self._chart(msg.data["queue"], msg.data["tally"])
 
     def _call_roll(self) -> None:
-        """Locust calls a worker missing after four seconds without a heartbeat."""
+        """Report each change in the workers present. Locust marks one missing after 4 s without a heartbeat."""
         known: list[str] = []
         beating = set()  # a worker is listed as soon as it connects, but takes orders only from its first heartbeat on
         heartbeats: Any = self._environment.events.heartbeat_sent
@@ -109,7 +112,7 @@ class Master:
         gevent.spawn(stats_history, self._runner)
 
     def _chart(self, queue: str, tally: dict[str, Any]) -> None:
-        """To Locust, each message is a request that took its second's mean reply time."""
+        """Add a second to Locust's statistics, with each message as one request that took the second's mean latency."""
         stats, latency_ms, now = self._environment.stats, round(tally["latency_ms"]), time.time()
         if not (settled := tally["sent"] + tally["failed"]):
             return
@@ -143,7 +146,7 @@ def _refuse(message: str) -> NoReturn:
 
 
 class LocustWorker:
-    """A profile has a sender child to itself, to be on time. Fills share one, since waiting only makes them longer.
+    """Each profile gets its own sender child, to stay on time. Fills share one, since a delay only makes them longer.
 
     An idle child is kept, so that a send need not wait for Python to start.
     """
@@ -155,14 +158,14 @@ class LocustWorker:
         self._fills: set[int] = set()
 
     def lend(self, line: bytes) -> None:
-        """The parent's keys are for the sender children, and never go to Locust."""
+        """Pass the parent's AWS keys on to the sender children. The keys never go to Locust."""
         self._keys = json.loads(line)
         for child in list(self._children):
             child.tell(self._keys)
 
     def serve(self, host: str, port: int) -> None:
         child = self._children[0]
-        if not child.stdout.readline():  # which says that it is ready
+        if not child.stdout.readline():  # the child's first line says that it is ready
             raise RuntimeError(f"its sender process ended as it started: {child.ending()}")
         _spawn(self._pass_up, child)
         try:
@@ -217,7 +220,7 @@ def main(role: str, host: str, port: str, web_port: str | None = None) -> None:
     else:
         worker = LocustWorker()
         gevent.wait([_spawn(_follow_parent, worker.lend), _spawn(worker.serve, host, int(port))], count=1)
-    os._exit(0)  # senders follow, as their stdin closes
+    os._exit(0)  # the senders then exit too, because their stdin closes
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Start Locust's processes, and read the addresses that they meet at."""
+"""Start Locust's processes, and parse the address at which workers join the master."""
 
 import json
 import os
@@ -17,13 +17,13 @@ DEFAULT_PORT = 5557
 
 class Node(Child):
     def __init__(self, role: str, *args: object) -> None:
-        """The user's own Locust settings are for their own tests."""
+        """Start the process without the user's LOCUST_* variables, which are meant for their own load tests."""
         env = {name: value for name, value in os.environ.items() if not name.startswith("LOCUST_")}
         super().__init__("loadgen.fleet.locust_node", role, *map(str, args), env=env)
 
 
 class WorkerNode(Node):
-    """Its senders sign with this process's keys, which reach them through pipes alone."""
+    """A Locust worker whose senders sign with this process's keys. The keys reach them only through pipes."""
 
     def __init__(self, host: str, port: int, login: "Login") -> None:
         super().__init__("worker", host, port)
@@ -47,7 +47,7 @@ class WorkerNode(Node):
 
 
 def parse_address(text: str) -> tuple[str, int]:
-    """`HOST` or `HOST:PORT`; an IPv6 address goes in brackets."""
+    """Parse `HOST` or `HOST:PORT`. An IPv6 address goes in brackets."""
     match = re.fullmatch(r"(\w[\w.-]*|\[[0-9a-fA-F:]+\])(?::(\d{1,5}))?", text.strip(), re.ASCII)
     if not match or not 0 < (port := int(match[2] or DEFAULT_PORT)) < 2**16:
         raise InputError(f"{text[:100]!r} is not an address: write HOST or HOST:PORT, like 10.0.0.5:{DEFAULT_PORT}")

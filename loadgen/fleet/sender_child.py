@@ -22,14 +22,14 @@ _ORDERS: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="
 
 
 class _LentKeys:
-    keys: AccessKeys  # the first come before any order
+    keys: AccessKeys  # the first keys arrive before any order
 
     def renew(self, access_key: str) -> None:
         say({"kind": "expired", "access_key": access_key})
 
 
 def _crash(send: int, error: BaseException) -> None:
-    """The exception is the process's last line, so that the Locust worker can name the cause."""
+    """Exit with the exception as the last line of stderr, so that the Locust worker can name the cause."""
     traceback.print_exception(error)
     os._exit(1)
 
@@ -49,12 +49,13 @@ def main() -> None:
     exit_with_parent(lines.put)
     lent = _LentKeys()
     access = cache(partial(Access, lent))
-    with suppress(UserError):  # only to be ready sooner: a send tries again, and reports what went wrong
+    with suppress(UserError):  # only a warm-up: each send tries again, and reports any error
         access()
     worker = Worker(access, say, _crash)
     say({"kind": "idle"})
     while True:
-        if (line := lines.get()).startswith(b"["):  # an order is an object, so nothing from the wire passes for keys
+        # Keys are a JSON array and an order is an object, so nothing from the network can pass for keys.
+        if (line := lines.get()).startswith(b"["):
             lent.keys = AccessKeys(*json.loads(line))
         else:
             with suppress(ValidationError):

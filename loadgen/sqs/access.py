@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Access:
-    """Unusable settings are a `UserError`."""
+    """The constructor raises `UserError` if the AWS settings are unusable."""
 
     def __init__(self, source: KeySource) -> None:
         self._source = source
@@ -38,19 +38,19 @@ class Access:
         return keys
 
     def signer(self) -> Signer:
-        """The native client's."""
+        """Return the native client's request signer, for the latest keys."""
         keys = self.keys()
         self._signer = self._signer or Signer(self.route.url, self.region, keys)
         return self._signer
 
     def renew(self, expired: AccessKeys) -> bool:
-        """Have the keys looked up anew, after SQS called them expired. False once that has proved useless."""
+        """Ask for new keys, after SQS rejected these as expired. Return False once renewing has proved useless."""
         self._source.renew(expired.access_key)
         return not self._source.keys.spent
 
 
 def sign_in() -> Login:
-    """For a command that only sends."""
+    """Sign in to AWS for a command that only sends messages, turning failures into `UserError`."""
     with _explained():
         return Login()
 

@@ -29,16 +29,16 @@ from loadgen.sqs.access import Access
 from loadgen.sqs.client import MAX_IDLE_S, MAX_REPLY_BYTES, Client, HttpReply, TunnelRefused, timeout_s
 from loadgen.target import Target
 
-# Each of these outranks a setting that the user may have.
+# Each of these overrides a setting that the user may have.
 _CONFIG = {
     "retries": {"mode": "standard", "total_max_attempts": 1},  # the sender retries, and counts each attempt
     "signature_version": "v4",
     "defaults_mode": "legacy",  # "auto" would ask the instance metadata service
-    "use_fips_endpoint": False,  # both have already chosen the route's endpoint, and botocore refuses them beside one
+    "use_fips_endpoint": False,  # the route's endpoint reflects both settings, and botocore refuses them with one given
     "use_dualstack_endpoint": False,
 }
 
-_reply: ContextVar[HttpReply | None] = ContextVar("reply")  # to the request that this task is making
+_reply: ContextVar[HttpReply | None] = ContextVar("reply")  # the reply to the request that this task is making
 
 
 class Aioboto3Client(Client):
@@ -51,7 +51,8 @@ class Aioboto3Client(Client):
     async def open(self) -> None:
         route = self._access.route
         trusted = route.endpoint.tls or route.first_hop.tls or True
-        connector = aiohttp.TCPConnector(ssl=trusted, limit=0, keepalive_timeout=MAX_IDLE_S)  # the window limits it
+        # The connector needs no limit, because the sender's `Window` limits the requests in flight.
+        connector = aiohttp.TCPConnector(ssl=trusted, limit=0, keepalive_timeout=MAX_IDLE_S)
         http = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False)
         self._http = await self._opened.enter_async_context(http)
         sqs = _session(self._access).client("sqs", endpoint_url=route.url, config=AioConfig(**_CONFIG))
@@ -62,7 +63,7 @@ class Aioboto3Client(Client):
         await self._opened.aclose()
 
     async def send(self, numbers: Sequence[int]) -> HttpReply:
-        """The channel judges every reply by one set of rules, including those on which the SDK raises."""
+        """Return the raw reply even if the SDK raises on it, so that the channel judges both clients' replies alike."""
         _reply.set(None)
         try:
             await self._sqs.send_message_batch(QueueUrl=self._queue_url, Entries=self._entries.of(numbers))
@@ -84,7 +85,7 @@ class Aioboto3Client(Client):
 
     async def _request(self, method: str, url: str, headers: dict[str, str], body: bytes) -> HttpReply:
         route = self._access.route
-        tunnelled = bool(route.connect)  # the proxy then reads only the CONNECT, and SQS must not get its login
+        tunnelled = bool(route.connect)  # in a tunnel, the proxy's login goes only in the CONNECT, and never to SQS
         try:
             async with self._http.request(
                 method,
@@ -106,7 +107,7 @@ class Aioboto3Client(Client):
 
 
 def _os_error(error: Exception) -> OSError:
-    """aiohttp's own words are left out where they may quote a reply, which may in turn repeat a payload."""
+    """Convert aiohttp's error to an `OSError`, dropping any text that may quote a reply, which may repeat a payload."""
     match error:
         case aiohttp.ClientConnectorCertificateError(certificate_error=OSError() as untrusted):
             return untrusted
@@ -130,7 +131,7 @@ class _Content:
 
 
 class _Keys(AioCredentials):  # type: ignore[misc]  # aiobotocore has no types
-    """The session's credential provider, and its credentials. The SDK looks up none of its own."""
+    """Both the session's credential provider and its credentials, so that the SDK never looks up keys itself."""
 
     def __init__(self, access: Access) -> None:
         super().__init__("", "")
@@ -179,7 +180,7 @@ class _Entries:
 
 
 def _with_bytes(attributes: Attributes) -> dict[str, dict[str, str | bytes]]:
-    """A payload holds a binary value in base64, and the SDK would encode it again."""
+    """Decode binary attributes. A payload holds them in base64, and the SDK would encode them a second time."""
     return {
         name: {key: b64decode(value) if key == "BinaryValue" else value for key, value in fields.items()}
         for name, fields in attributes.items()

@@ -1,4 +1,4 @@
-"""Requests through either client, and what each reply means for its messages."""
+"""Send requests through either client, and decide what each reply means for the request's messages."""
 
 import asyncio
 import logging
@@ -32,16 +32,16 @@ class RetryReason(Enum):
 
 @dataclass(frozen=True)
 class Setback:
-    """Messages that are neither in `again` nor `rejected` were acknowledged."""
+    """A request that failed in whole or in part. Messages in neither `again` nor `rejected` were acknowledged."""
 
     cause: RetryReason
-    reason: str  # the evidence, then the next step
+    reason: str  # for the user: what happened, then what to do about it
     again: Sequence[int]
     rejected: int = 0
 
 
 def read_reply(status: int, content: bytes, numbers: Sequence[int]) -> Setback | None:
-    """None when every message was acknowledged."""
+    """Return the setback that a reply shows, or None if every message was acknowledged."""
     try:
         reply = orjson.loads(content)
         if status == 200:
@@ -103,8 +103,8 @@ class Channel:
         await self._client.close()
 
     async def post(self, numbers: Sequence[int]) -> Setback | None:
-        """One attempt. None when every message was acknowledged."""
-        keys = self._access.keys()  # should the client sign with newer ones, a refusal only costs one more attempt
+        """Make one attempt to send the messages. Return None if every message was acknowledged."""
+        keys = self._access.keys()  # if the client signs with newer keys than these, a refusal costs one more attempt
         try:
             reply = await self._client.send(numbers)
         except OSError as error:
@@ -113,14 +113,14 @@ class Channel:
             return unanswered
         if not (setback := read_reply(reply.status, reply.content, numbers)):
             return None
-        said = setback.reason if self._private else reply.content  # a proxy's page may repeat the request
+        said = setback.reason if self._private else reply.content  # a proxy's error page may repeat a payload
         self._log(setback, "HTTP %d, request id %s, %r", reply.status, reply.header("x-amzn-requestid"), said)
         if setback.cause is RetryReason.EXPIRED and not self._access.renew(keys):
             return Setback(RetryReason.HOPELESS, setback.reason, numbers)
         return setback
 
     async def warm_up(self, connections: int) -> float:
-        """Get TLS handshakes out of the way with empty, unsigned requests. Returns the quickest one's seconds."""
+        """Complete TLS handshakes in advance with empty, unsigned requests. Return the quickest request's duration."""
 
         async def knock() -> float:
             began = time.monotonic()

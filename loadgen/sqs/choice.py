@@ -1,4 +1,4 @@
-"""Which client sends a load: aioboto3 wherever a quarter of a core carries it, and the native one above that."""
+"""Choose the client for a send: aioboto3 if it needs at most a quarter of a core, and otherwise the native client."""
 
 import math
 import os
@@ -11,8 +11,9 @@ from loadgen.target import Target
 _MAX_SHARE = 0.25  # so that a machine that is busy, or two or three times slower, still keeps up
 
 # The CPU seconds that a sender spends with aioboto3, pacing and accounting included, as measured on one core of an
-# Arm server with Python 3.11. `python -m benchmarks.sender cost` holds nine loads of different shapes over TLS, and
-# fits these three to the CPU that each took. The number of messages in a request made no difference worth a term.
+# Arm server with Python 3.11. `python -m benchmarks.sender cost` sends nine loads of different shapes over TLS, and
+# fits these three constants to the CPU that each took. The number of messages in a request made too little difference
+# to need a constant.
 _REQUEST_CPU_S = 1.3e-3
 _ATTRIBUTE_CPU_S = 10e-6
 _BYTE_CPU_S = 3.6e-9

@@ -13,14 +13,14 @@ _SLOWEST_BYTES_PER_S = 16 * KB
 
 
 def timeout_s(request_bytes: int = 0) -> float:
-    """For a connection or a reply. A request is also given the time to upload itself over a very slow link."""
+    """Return the timeout for a connection or a reply, including the time to upload the request on a very slow link."""
     return _REPLY_S + request_bytes / _SLOWEST_BYTES_PER_S
 
 
 class HttpReply(NamedTuple):
     status: int
     content: bytes
-    raw: bytes  # begins with the headers. They are seldom wanted, and parsing them would slow every request
+    raw: bytes  # the reply from its headers on; they are seldom needed, and parsing them would slow every request
 
     def header(self, name: str) -> str | None:
         head = self.raw.partition(b"\r\n\r\n")[0].decode("latin-1")
@@ -38,12 +38,12 @@ class Client(Protocol):
     """Sends one target's messages, by the route and with the latest keys of an `Access`."""
 
     async def open(self) -> None:
-        """Do what is slow before any message is due."""
+        """Do any slow set-up now, before a message is due."""
 
     async def close(self) -> None: ...
 
     async def send(self, numbers: Sequence[int]) -> HttpReply:
-        """One SendMessageBatch, whose entries have their places as ids. Raises `OSError` if no whole reply came."""
+        """Make one SendMessageBatch call, with each entry's index as its id. Raise `OSError` if no whole reply came."""
 
     async def knock(self) -> None:
-        """An empty, unsigned request, which leaves a connection open. Raises as `send` does."""
+        """Make an empty, unsigned request, to leave a connection open. This raises as `send` does."""

@@ -19,7 +19,7 @@ from loadgen.sqs.route import Route
 
 
 class Connection(asyncio.Protocol):
-    """Whatever goes wrong is an `OSError`, after which it is closed."""
+    """Every failure is raised as an `OSError`, and closes the connection."""
 
     _transport: asyncio.Transport
 
@@ -36,7 +36,7 @@ class Connection(asyncio.Protocol):
         self._tunnelling = False
 
     def request(self, parts: Sequence[bytes | memoryview], timeout: float) -> asyncio.Future[HttpReply]:
-        """One timer serves many requests: when it rings early, it is set again."""
+        """Write a request and return its future reply. Requests share one timer, which is reset if it fires early."""
         self.used_at = monotonic()
         self._deadline = self.used_at + timeout
         self._content = self._raw = b""
@@ -92,7 +92,7 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         reply = self._so_far()
         if reply.content and not (error or reply.header("content-length") or reply.header("transfer-encoding")):
-            self._finish()  # such a reply ends with its connection
+            self._finish()  # a reply with neither header ends when its connection closes
         self.close(error if isinstance(error, OSError) else None)
 
     # Called by the parser.

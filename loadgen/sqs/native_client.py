@@ -19,7 +19,7 @@ class NativeClient(Client):
         self._start = b"POST" + access.route.head
 
     async def open(self) -> None:
-        """Nothing here is slow."""
+        """The native client needs no set-up."""
 
     async def close(self) -> None:
         self._pool.close()
@@ -40,7 +40,7 @@ class NativeClient(Client):
         self._pool.release(connection)
 
     def _write(self, connection: Connection, numbers: Sequence[int]) -> asyncio.Future[HttpReply]:
-        """The body is freed before the reply is awaited, so the next one finds its memory still in the cache."""
+        """Write a request. Its body is freed before the reply is awaited, so the next body reuses CPU-cached memory."""
         body = self._bodies.of(numbers)
         head = self._start + self._access.signer().headers(body, time.time())
         parts = [head + body[0]] if len(body) == 1 else [head, *body]  # each part costs a TLS record

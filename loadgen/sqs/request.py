@@ -24,9 +24,9 @@ _MAX_JOINED_SIZE = 32 * KB
 
 
 class Bodies:
-    """An entry is an opening, which ends in the message's number, and a tail, which closes its body.
+    """Builds request bodies. Each entry is an opening, which ends in the message's number, and a tail with the rest.
 
-    Its `Id` is its place in the request.
+    An entry's `Id` is its index in the request.
     """
 
     def __init__(self, target: Target) -> None:
@@ -34,7 +34,7 @@ class Bodies:
         self._start = b'{"QueueUrl":%s,"Entries":[' % orjson.dumps(target.queue_url)
         fifo = b""
         if target.groups:
-            # SQS drops a repeated id for five minutes: a retry must repeat it, and another send must not.
+            # SQS drops a repeated deduplication id for five minutes: a retry must repeat it, and another send must not.
             send = secrets.token_hex(8).encode()
             fifo = b'"MessageDeduplicationId":"%s-%s","MessageGroupId":"%s",' % (_NUMBER, send, _NUMBER)
         self._openings = [
@@ -52,7 +52,7 @@ class Bodies:
             self._tails = [padding[NUMBER_DIGITS - size - 1 :] for size in target.sizes]
 
     def of(self, messages: Sequence[int]) -> list[bytes | memoryview]:
-        """The request's body: whole or, where copying would cost more than it saves, in pieces."""
+        """Return the request's body, joined into one piece unless the copying would cost more than it saves."""
         target, tails, period = self._target, self._tails, len(self._tails)
         first, groups = target.first_number, target.groups
         parts: list[bytes | memoryview] = [self._start]
@@ -75,7 +75,7 @@ class Signer:
         self._second = -1
 
     def headers(self, body: Sequence[bytes | memoryview], epoch: float) -> bytes:
-        """A request's own header lines, and the empty one that ends them."""
+        """Return the header lines that vary by request, and the blank line that ends the headers."""
         if int(epoch) != self._second:
             self._prepare(int(epoch))
         content, length = sha256(), 0
@@ -89,7 +89,10 @@ class Signer:
         return b"%s%s\r\ncontent-length: %d\r\n\r\n" % (self._lines, hexlify(signature.digest()), length)
 
     def _prepare(self, second: int) -> None:
-        """Both hashed texts end in the only part that varies, so each is hashed up to there and then copied."""
+        """Hash this second's canonical request and string to sign, up to the final hash in each.
+
+        Only those final hashes vary between requests, so `headers` copies the two hash states and completes them.
+        """
         self._second = second
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(second))
         scope = f"{stamp[:8]}/{self._region}/sqs/aws4_request"

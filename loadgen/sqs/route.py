@@ -44,7 +44,7 @@ class Route:
             login = ""
         elif proxy:
             path = self.origin + path
-        # What follows a request's method, up to its own headers.
+        # The request line after its method, and the headers that are the same in every request.
         self.head = f" {path} HTTP/1.1\r\nhost: {host}\r\nuser-agent: pollerbench\r\n{login}".encode()
 
 
@@ -75,7 +75,10 @@ def _login(proxy: SplitResult) -> dict[str, str]:
 
 
 def _trusting(settings: Session) -> ssl.SSLContext:
-    """Besides the system's. From Python 3.13, `ssl.create_default_context` refuses some that botocore takes."""
+    """Return a TLS context that trusts botocore's CA bundle as well as the system's certificates.
+
+    `ssl.create_default_context` is not used: from Python 3.13 it refuses some certificates that botocore accepts.
+    """
     ca_bundle = settings.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE") or get_cert_path(True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_default_certs()

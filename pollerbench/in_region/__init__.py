@@ -1,1 +1,1 @@
-"""`--in-region`: the `client` ships a `bundle` to a runner, whose `host` runs the same command there."""
+"""`--in-region`: `client` ships a `bundle` to a runner (a CodeBuild project), where `host` carries out the run."""

@@ -1,4 +1,4 @@
-"""The build's source: this very pollerbench as a wheel, the versions in use, the options and the run as begun.
+"""The build's source: the running pollerbench as a wheel, pinned versions, the options, and the run's plan and record.
 
 The run folder's plan and record stand alone: traffic files, a live mapping and a measured run are resolved in them.
 Only payloads, which no run folder holds, are added.
@@ -34,7 +34,7 @@ def make_bundle(folder: RunFolder, arguments: list[str], timeout_minutes: int) -
 
 
 def _wheel(name: str) -> bytes:
-    """From the files that are running, which serves an editable install as well as any other."""
+    """Build a wheel from the files that are running, which works for an editable install as for any other."""
     paths = (path for package in PACKAGES for path in sorted((_ROOT / package).rglob("*")) if path.is_file())
     names = (path.relative_to(_ROOT).as_posix() for path in paths)
     files = {each: (_ROOT / each).read_bytes() for each in names if not re.search(r"/(__pycache__/|\.)", each)}
@@ -46,7 +46,10 @@ def _wheel(name: str) -> bytes:
 
 
 def _pins() -> bytes:
-    """Constraints bind only what pip installs anyway, so this machine's platform and other packages do no harm."""
+    """Return pip constraints that pin every installed package to its version on this machine.
+
+    Constraints bind only what pip installs anyway, so this machine's platform and other packages do no harm.
+    """
     versions: dict[str, str] = {}
     for found in metadata.distributions():
         described = found.metadata

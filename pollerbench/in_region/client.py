@@ -1,7 +1,7 @@
 """The user's side of a run in the Region: start the runner, follow it, fetch its folder, and remove it.
 
-While a runner may exist, the run folder holds a marker. It is empty until the folder is fetched, and then holds the
-outcome. So `resume` can take over at any point.
+While a runner may exist, the run folder holds a marker file. The marker is empty until the runner's folder is fetched,
+and then holds the outcome, so that `resume` can take over at any point.
 """
 
 import logging
@@ -58,7 +58,7 @@ class Client:
         self._last_lines: deque[str] = deque(maxlen=5)  # of the build's own output
 
     def launch(self, template: str, build: Build, arguments: list[str]) -> None:
-        """And see it through."""
+        """Deploy the runner, start its build, and follow the run to its end."""
         run, runner = self._run, self._runner
         bundle = make_bundle(run.folder, arguments, build.timeout_minutes)
         write_atomically(self._marker, "")
@@ -85,7 +85,7 @@ class Client:
         self.attach()
 
     def attach(self) -> None:
-        """If contact is lost this raises, and the runner goes on."""
+        """Follow the build, fetch its results and remove the runner. If contact is lost, raise: the runner goes on."""
         run = self._run
         if is_unfetched(self._path):
             write_atomically(self._marker, self._see_through().model_dump_json())
@@ -98,7 +98,7 @@ class Client:
             if not outcome.finished:
                 self._remove_unrecorded_stacks()
             if self._record.unfinished:
-                self._runner.empty()  # its stack holds their roles' boundary, and goes with `resume` or `cleanup`
+                self._runner.empty()  # its stack holds the trial roles' boundary, so `resume` or `cleanup` deletes it
                 return
             self._runner.remove()
             self._marker.unlink()
@@ -109,7 +109,8 @@ class Client:
     def _see_through(self) -> RunnerResult:
         build = self._follow() if self._runner.is_deployed() else None
         if build is None:
-            if self._run.errors or self._run.stop.is_set():  # which explains it
+            # An earlier error or a stop already explains the missing build.
+            if self._run.errors or self._run.stop.is_set():
                 return RunnerResult(finished=False)
             cause = "never started its build, or was removed before its results were fetched"
             return RunnerResult.failed(f"The runner {self._runner.stack} {cause}.")
@@ -126,7 +127,7 @@ class Client:
         run, runner = self._run, self._runner
         asked = running = False
         while True:
-            # The request comes before the look at the phase: a host that starts after that look will find it.
+            # Ask for the stop before reading the phase, so that a host that starts after the read finds the request.
             if run.stop.is_set() and not asked:
                 runner.put(STOP, b"")
                 asked = True
@@ -140,13 +141,13 @@ class Client:
                 continue
             if build.phase in _BEFORE_THE_RUN:
                 self._say("start", _BEFORE_THE_RUN[build.phase])
-            elif not running:  # from here on, the host's own lines show that it lives
+            elif not running:  # from here on, the host's own output shows the progress
                 running = True
                 self._say("run", "it needs this machine no more: `pollerbench resume` attaches again")
             run.clock.sleep(_POLL_S, NEVER if asked else run.stop)
 
     def _show_log(self, build: BuildState) -> None:
-        with suppress(AwsError):  # it is logged, and the run does not depend on it
+        with suppress(AwsError):  # the error is already logged, and the run does not depend on the build's log
             for line in self._runner.new_log_lines(build.log_stream) if build.log_stream else []:
                 if line.startswith(SHOWN):
                     self._show(line.removeprefix(SHOWN))
@@ -165,13 +166,13 @@ class Client:
         return "\n  ".join([f"{sentence} Its output, which run.log has in full, ends:", *map(quote, self._last_lines)])
 
     def _delete_mappings(self) -> None:
-        """Before the download, which may be long. `_finish_trials` tries again, and reports a failure."""
+        """Delete the run's mappings before the long download. `_finish_trials` tries again, and reports any failure."""
         with suppress(AwsError):
             ours = [found for found in self._cloud.find_mappings() if found.run_id == self._record.run_id]
             side_by_side(self._run.clock, lambda found: self._cloud.delete_mappings(found.stack, found.uuid), ours)
 
     def _fetch_folder(self) -> None:
-        """The plan and the record must agree, so they are written last, and together."""
+        """Download the run folder. The plan and the record must agree, so they are written last, and together."""
         self._say("fetch", "the run folder")
         last = {name: self._runner.get(f"{FOLDER}{name}") for name in ("plan.toml", "run.json")}
         if not all(last.values()):
@@ -183,7 +184,7 @@ class Client:
             self._keep(name, content)
         fetched = RunFolder.open(self._path)
         fetched.record.command = self._record.command
-        vars(self._record).update(vars(fetched.record))  # in place, as the handlers of signals hold it too
+        vars(self._record).update(vars(fetched.record))  # in place, because the signal handlers hold this record too
         self._run.folder.plan = fetched.plan
         self._run.folder.save()
 
@@ -201,7 +202,7 @@ class Client:
         resume_run(replace(run, last_chance=True))
 
     def _remove_unrecorded_stacks(self) -> None:
-        """Those begun in the last seconds of a build that was ended without warning."""
+        """Delete the stacks that the record lacks, because they were begun just before the build was killed."""
         known = {self._runner.stack, *(trial.stack for trial in self._record.trials if trial.created_at)}
         for found in list(self._cloud.find_stacks()):
             if found.run_id == self._record.run_id and found.stack not in known:

@@ -1,7 +1,7 @@
 """What the build runs, in the unpacked bundle: the command, with its run folder mirrored to the bucket as it grows.
 
-CodeBuild may end a build with no signal and no later phase. So this stops the command itself, when the client asks or
-the timeout nears, and the bucket is never more than a few seconds behind the run's record.
+CodeBuild may end a build with no signal and no later phase. So the host stops the command itself, when the client asks
+or the timeout nears, and keeps the bucket within a few seconds of the run's record.
 """
 
 import json
@@ -47,7 +47,7 @@ class _Host:
             self._stop.set()
         finished = not self._stop.is_set() and self._run_command()
         if not finished and _RECORD.exists():
-            self._supervise(["resume", FOLDER, "--json"])  # the mappings go now, whether or not a client is attached
+            self._supervise(["resume", FOLDER, "--json"])  # delete the mappings now, even with no client attached
         self._mirror()
         self._runner.put(OUTCOME, RunnerResult(finished=finished, errors=self._errors).model_dump_json().encode())
 
@@ -114,7 +114,7 @@ class _Host:
             self._stop.set()
 
     def _changed(self, path: Path) -> tuple[int, int] | None:
-        """Its new version, if it has one."""
+        """Return the file's modification time and size if it has changed since its last upload, and otherwise None."""
         if not path.is_file():
             return None
         status = path.stat()
@@ -122,7 +122,7 @@ class _Host:
         return None if version == self._mirrored.get(path) else version
 
     def _mirror(self) -> None:
-        """The record is read first and sent last, so that the bucket has all that it speaks of."""
+        """Upload changed files. The record is read first and sent last, so the bucket has every file it refers to."""
         record_version = self._changed(_RECORD)
         record = _RECORD.read_bytes() if record_version else b""
         for path in sorted(_FOLDER.rglob("[!.]*")):

@@ -1,4 +1,4 @@
-"""What the client and the host tell each other. Both are the same pollerbench, unless an upgrade precedes `resume`."""
+"""What the client and the host tell each other. Both run one version, unless the user upgrades before `resume`."""
 
 from pydantic import BaseModel
 
@@ -11,7 +11,7 @@ SHOWN = "| "  # starts each line of the build's log that is for the user
 class RunnerOrder(BaseModel):
     run_id: str
     arguments: list[str]  # options of `run`
-    timeout_minutes: int  # that the build was asked to have
+    timeout_minutes: int  # the timeout that was requested for the build
 
 
 class RunnerResult(BaseModel):

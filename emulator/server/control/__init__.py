@@ -1,4 +1,4 @@
-"""The control plane: moto, taught what a trial's stack needs of it. Nothing outside this package imports moto."""
+"""The control plane: moto, patched to support a trial's stack. Nothing outside this package imports moto."""
 
 import sys
 from types import ModuleType
@@ -11,7 +11,7 @@ emr iot rds redshift route53 sagemaker ssm stepfunctions"""
 
 class _Unused(ModuleType):
     def __getattr__(self, name: str) -> type:
-        """A class that nothing is an instance of."""
+        """Return a dummy class for any name, so that moto's imports succeed and its isinstance checks are false."""
         if name.startswith("__"):
             raise AttributeError(name)
         return type(name, (), {})

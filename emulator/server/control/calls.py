@@ -8,14 +8,14 @@ from urllib.parse import parse_qs
 from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug.test import Client
 
-from emulator.server.control import stacks  # noqa: F401 (it teaches moto as it loads)
+from emulator.server.control import stacks  # noqa: F401 (importing it patches moto)
 from emulator.server.control.patching import settle
 from emulator.server.wire import Call, ErrorReply
 
 # moto's name for each service, by the name that requests are signed for.
 SERVICES = {name: name for name in ("cloudformation", "iam", "lambda", "logs", "scheduler", "sqs", "sts")}
 SERVICES["monitoring"] = "cloudwatch"
-# For other actions moto reads templates with a YAML loader that can run code.
+# Only these actions are allowed: for others, moto reads templates with a YAML loader that can run code.
 STACK_ACTIONS = re.compile(r"CreateStack|DeleteStack|GetTemplate|(List|Describe)Stack(s|Events|Resources?)")
 
 

@@ -1,4 +1,4 @@
-"""Lambda: the properties that moto drops, the account's limit, and mappings that pass through transition states."""
+"""Patches to moto's Lambda: the properties that it drops, the concurrency quota, and mappings' transition states."""
 
 from typing import Any, ClassVar
 
@@ -94,5 +94,5 @@ def _describe_mapping(describe: Any, mapping: Any) -> Any:
 
 @around(lambda_.EventSourceMapping, "_get_service_source_from_arn")
 def _source_kind(kind: Any, *args: Any) -> Any:
-    """moto holds FIFO batches to 10, which provisioned mode no longer does."""
+    """Treat a FIFO queue as standard, because moto limits FIFO batches to 10 and provisioned mode no longer does."""
     return kind(*args).removesuffix("-fifo")

@@ -1,4 +1,4 @@
-"""CloudWatch: the model's metrics, from the start of the minute asked for."""
+"""Patches to moto's CloudWatch: serve the model's metrics, and round a query's start time down to the minute."""
 
 import math
 from datetime import UTC, datetime, timedelta
@@ -41,7 +41,7 @@ class ModelMetrics(CloudWatchMetricProvider):
 def _get_metric_data(get: Any, backend: Any, queries: Any, start_time: datetime, **options: Any) -> Any:
     """moto visits every period of the range, so those before the first data point are skipped.
 
-    It knows no percentiles, and would give null for each. Here they have no data.
+    moto does not support percentiles, and would return null for each value. Here they return no data points.
     """
     start = start_time.replace(second=0, microsecond=0)
     step = timedelta(seconds=math.lcm(*(int(q["MetricStat"]["Period"]) for q in queries if "MetricStat" in q)))

@@ -1,4 +1,4 @@
-"""The means of reading and changing moto, whose state is global."""
+"""Helpers for reading and patching moto, whose state is global."""
 
 import time
 from collections.abc import Callable
@@ -12,7 +12,7 @@ _pending: list[tuple[float, Callable[[], object]]] = []
 
 
 def later(finish: Callable[[], object]) -> None:
-    """For a change that takes a moment, as it does on AWS."""
+    """Have `settle` call `finish` after TRANSITION_S, for a change that takes a moment on AWS."""
     _pending.append((time.monotonic() + TRANSITION_S, finish))
 
 

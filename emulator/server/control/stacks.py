@@ -1,4 +1,4 @@
-"""CloudFormation: JSON templates, the resource types of a trial, stacks that take a moment, and rollback."""
+"""Patches to moto's CloudFormation: JSON templates, a trial's resource types, in-progress states, and rollback."""
 
 import json
 from contextlib import suppress
@@ -55,7 +55,7 @@ class _Schedule(CloudFormationModel):
 
 
 class _QueuePolicy(CloudFormationModel):
-    """Accepted and not enforced, like every other policy here."""
+    """A queue policy is accepted and not enforced, like every other policy in the emulator."""
 
     physical_resource_id = "policy"
 
@@ -115,7 +115,7 @@ def _create_resources(_: Any, stack: Any) -> None:
         stack.output_map._output_json_map = {}
         later(lambda: enter("ROLLBACK_COMPLETE"))
     else:
-        dict(stack.output_map)  # moto keeps them from now on; a first look after deletion would create resources anew
+        dict(stack.output_map)  # moto now caches the outputs; a first read after deletion would recreate resources
         later(lambda: enter("CREATE_COMPLETE"))
 
 
@@ -126,7 +126,7 @@ def _delete_resource(delete: Any, made: Any, resource: Any, template: Any) -> No
     with suppress(*_GONE):
         if isinstance(resource, logs.LogGroup):  # moto would leave it behind
             logs.logs_backends[account][region].delete_log_group(resource.name)
-        elif isinstance(resource, lambda_.EventSourceMapping):  # at once, whatever state it is in
+        elif isinstance(resource, lambda_.EventSourceMapping):  # delete it at once, even in a transition state
             lambda_.lambda_backends[account][region]._event_source_mappings.pop(resource.uuid, None)
         else:
             delete(made, resource, template)

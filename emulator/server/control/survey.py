@@ -1,4 +1,4 @@
-"""Read from moto what the model must run."""
+"""Read from moto the queues, functions, mappings and due schedules that the model must run."""
 
 import io
 import zipfile
