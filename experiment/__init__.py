@@ -1,1 +1,1 @@
-"""The shared words: units, plans, profiles, AWS's limits and prices, and the formats. No network."""
+"""The vocabulary that all packages share: units, plans, profiles, AWS's limits and prices, and formats. No network."""

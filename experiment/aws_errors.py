@@ -1,4 +1,4 @@
-"""Say in one sentence why a call to AWS failed, and what to do. For boto3's calls and the senders' own alike."""
+"""Say in one sentence why a call to AWS failed, and what to do. Both boto3's calls and the senders' use this."""
 
 from typing import Any
 
@@ -24,10 +24,11 @@ class AccessError(AwsError):
 
 
 class SettingsError(AccessError):
-    """They cannot even be read."""
+    """The user's AWS settings cannot be read, or are incomplete."""
 
 
-# botocore's exceptions go by name, as this package imports nothing that uses the network. The nearest class counts.
+# botocore's exceptions are matched by class name, as this package imports nothing that uses the network. The most
+# specific class wins.
 _NO_CREDENTIALS = AccessError, "No AWS credentials were found: sign in, or name a profile with --profile."
 _HAVE_EXPIRED = AccessError, f"Your AWS credentials have expired: {_RENEW}."
 _UNUSABLE = SettingsError, "Your AWS settings cannot be used: {}"
@@ -51,8 +52,9 @@ BOTOCORE_ERRORS: dict[str, tuple[type[AwsError], str]] = {
 
 
 def translate(error: Any) -> AwsError | None:
-    """None for an exception that is not botocore's."""
-    if isinstance(error, RuntimeError) and "credentials are still expired" in str(error):  # it has no class for this
+    """The `AwsError` that explains one of botocore's exceptions, or None for any other exception."""
+    # botocore raises no class of its own for this.
+    if isinstance(error, RuntimeError) and "credentials are still expired" in str(error):
         return AccessError(_HAVE_EXPIRED[1])
     for name in (kind.__name__ for kind in type(error).__mro__ if kind.__module__.startswith("botocore.")):
         if name == "ClientError":
@@ -75,7 +77,7 @@ def _refusal_in(response: dict[str, Any], call: str) -> AwsError:
 
 
 def refusal(call: str, code: str, message: object) -> AwsError:
-    """For an error that AWS answered with."""
+    """The `AwsError` that explains an error reply from AWS."""
     said, sending = ": ".join(filter(None, [quote(code), quote(message or "")])), call == "SendMessageBatch"
     if code in EXPIRED:
         return AccessError(f"Your AWS credentials have expired ({quote(code)}): {_RENEW}.")

@@ -30,11 +30,12 @@ FIRST_THROTTLE_RETRY_S = 1.0  # Assumed: the mean of a throttled batch's first r
 # chosen to match the one measurement that was found (rehanvdm.com, "ESM vs Lambda Errors").
 ERROR_BACK_OFF = 0.07
 
-# Assumed: a poller that waits for a slot may catch up on its rates afterwards, by this long plus the batch window.
-# Otherwise uneven durations would make limits that nearly tie deliver less than either allows. Idle time earns nothing.
+# Assumed: a poller that had to wait for a free slot may then catch up on its rate limits, by this long plus the
+# batching window. Otherwise, with uneven durations, two nearly equal limits would deliver less than either allows. An
+# idle poller earns no such credit.
 CREDIT_S = 1.0
 SCALER_TICK_S = 0.1  # Assumed: the scaler looks at the queue this often...
-EMPTY_S = 0.25  # ...and scales down if the queue has been empty this lately.
+EMPTY_S = 0.25  # ...and scales down if the queue was empty at any time within this long.
 CAUTIOUS_LAG_S = 5.0  # AWS promises only that provisioned mode reacts "within seconds"
 
 
@@ -49,9 +50,9 @@ def _disorder(text: str) -> float:
 
 @dataclass(frozen=True)
 class Behaviours:
-    """Times are seconds and sizes are bytes."""
+    """The behaviours that can be set by name. Times are in seconds and sizes in bytes."""
 
-    # One poller: its invocations at once, its receives and bytes a second, and the most messages in one receive.
+    # One poller's limits: concurrent invocations (slots), receives a second, bytes a second, and messages per receive.
     slots: int = key(limits.POLLER_CONCURRENCY, parse_count, 1, 1000)
     polls: float = key(limits.POLLER_POLLS_PER_S, parse_decimal, 0.01, 10_000)
     bandwidth: int = key(limits.POLLER_BYTES_PER_S, parse_size, 1, 10 * GB, " bytes")
@@ -66,17 +67,17 @@ class Behaviours:
     ramp: float = key(limits.POLLERS_PER_MINUTE, parse_number, 0, 1_000_000, " pollers a minute")
     default_ramp: float = key(limits.DEFAULT_MODE_CONCURRENCY_PER_MINUTE, parse_number, 0, 1_000_000, " a minute")
     scale_down: float | None = key(None, parse_number, 0, 1_000_000, " pollers a minute")  # None: as fast as `ramp`
-    scale_every: float = key(0.0, parse_duration, 0, 3600, " seconds")  # 0: without steps
+    scale_every: float = key(0.0, parse_duration, 0, 3600, " seconds")  # 0: the scaler acts continuously
     scale_lag: float = key(0.25, parse_duration, 0, 3600, " seconds")
 
     @property
     def pollers_removed(self) -> float:
-        """In a minute."""
+        """The number of pollers that the scaler removes in a minute."""
         return self.ramp if self.scale_down is None else self.scale_down
 
 
 def parse_keys(kind: type[Behaviours], pairs: Iterable[str], option: str) -> dict[str, Any]:
-    """The values of KEY=VALUE pairs. Of two values for one key, the later holds."""
+    """Parse KEY=VALUE pairs. If a key is given twice, the later value wins."""
     known = {setting.name: setting.metadata for setting in fields(kind)}
     values: dict[str, Any] = {}
     for pair in pairs:

@@ -18,8 +18,9 @@ from experiment.plan.units import KB
 
 FORMAT = 1
 FILE_NAME = "calibration.toml"
-MAX_ERROR = 0.15  # of the prediction with which a calibration tests itself; beyond it, the calibration is unconfirmed
-LONGEST_STEP_S = 60  # assumed, where a scaler was seen to step only once: AWS gives its rates by the minute
+MAX_ERROR = 0.15  # a calibration that mispredicts its own test spike by more than this share is unconfirmed
+# The assumed time between steps, if the scaler stepped only once: AWS gives its rates by the minute.
+LONGEST_STEP_S = 60
 
 KEYS = {one.name: one for one in fields(Behaviours)}
 MORE_IS_BETTER = {"slots", "polls", "bandwidth", "fill", "ramp", "default_ramp"}
@@ -51,13 +52,16 @@ class Calibration(Keys):
     evidence: Literal["aws", "emulated"]
     region: Annotated[str, Field(pattern=r"^[a-z0-9-]{1,40}$")]
     date: datetime.date
-    prediction_error: Annotated[float, Field(ge=0)] | None = None  # None: the test did not take place
+    prediction_error: Annotated[float, Field(ge=0)] | None = None  # None: the test spike did not take place
     confirmed: bool
     behaviours: dict[str, Figure] = Field(default_factory=dict)
 
     @property
     def allowance(self) -> float:
-        """The share by which answers lengthen their cautious age. If the test cannot say how much, it is its limit."""
+        """The share by which answers lengthen their cautious message age.
+
+        It is 0 for a complete, confirmed calibration, and otherwise the test's error, but at least `MAX_ERROR`.
+        """
         error = self.prediction_error or 0
         is_tested = self.prediction_error is not None and error <= MAX_ERROR
         return 0 if self.confirmed and is_tested and not self.lacking else max(error, MAX_ERROR)
@@ -68,14 +72,14 @@ class Calibration(Keys):
 
     @property
     def likely(self) -> dict[str, Any]:
-        """As `Behaviours` takes them. Where there are only bounds, the worse one stands in for the value."""
+        """The measured values, as arguments for `Behaviours`. Where there are only bounds, the worse one is used."""
         return self.worst | {
             key: _typed(key, one.value) for key, one in self.behaviours.items() if one.value is not None
         }
 
     @property
     def worst(self) -> dict[str, Any]:
-        """The worse end of each interval. Where that end is open, a cautious assumption stands if it is the worse."""
+        """The worse end of each interval. For an open end, the worse of the known bound and a cautious assumption."""
         cautious = Behaviours(disorder=math.inf, scale_every=LONGEST_STEP_S, scale_lag=CAUTIOUS_LAG_S)
         ends = {}
         for key, one in self.behaviours.items():
@@ -111,7 +115,7 @@ def _typed(key: str, number: float) -> float:
 
 
 def is_calibration(name: str | Path) -> bool:
-    """Where an option takes either a calibration or something else, it is a TOML file or a folder that holds one."""
+    """Whether an option's value names a calibration: a TOML file, or a folder that holds `calibration.toml`."""
     return str(name).lower().endswith(".toml") or os.access(Path(name, FILE_NAME), os.F_OK)
 
 

@@ -19,7 +19,10 @@ _saying = threading.Lock()
 
 
 class Child(subprocess.Popen[bytes]):
-    """Its own process group keeps Ctrl-C from it. It must exit when its stdin closes, as on the parent's death."""
+    """A child in its own process group, so that Ctrl-C does not reach it.
+
+    The module that it runs must exit when stdin closes, which also happens when the parent dies.
+    """
 
     stdin: IO[bytes]
     stdout: IO[bytes]
@@ -40,14 +43,14 @@ class Child(subprocess.Popen[bytes]):
         self.stop()
 
     def tell(self, message: object) -> None:
-        """As a line of JSON on its stdin. One that has ended hears nothing, and its ending is noticed elsewhere."""
+        """Write a line of JSON to the child's stdin. If the child has ended, do nothing: that is noticed elsewhere."""
         line = json.dumps(message).encode() + b"\n"
         with self._writing, suppress(BrokenPipeError, ValueError):
             self.stdin.write(line)
             self.stdin.flush()
 
     def ending(self) -> str:
-        """Waits for its end, and says what that was. The last line of a traceback names the exception."""
+        """Wait for the child to end, and say how it did. Its last line of stderr names the exception, if any."""
         status = self.wait()
         self._listener.join(1)
         if status == -signal.SIGKILL:
@@ -76,7 +79,7 @@ class Child(subprocess.Popen[bytes]):
 
 
 def log_to_parent() -> None:
-    """In a child."""
+    """In a child: log to stderr, which the parent copies into its own log."""
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
 
 
@@ -97,8 +100,8 @@ def exit_with_parent(on_line: Callable[[bytes], None] = lambda line: None) -> No
 
 
 def say(message: object) -> None:
-    """In a child, as a line of JSON. A parent that has died hears nothing, and the child has nothing left to do."""
-    line = json.dumps(message, default=vars).encode() + b"\n"  # a dataclass is said as its fields
+    """In a child: write a line of JSON to the parent. If the parent has died, exit."""
+    line = json.dumps(message, default=vars).encode() + b"\n"  # a dataclass is written as its fields
     try:
         with _saying:
             while line:
@@ -108,7 +111,7 @@ def say(message: object) -> None:
 
 
 def allow_open_files(wanted: int) -> int:
-    """A shell's default allowance can be as low as 256. Returns how many of those wanted this process may now have."""
+    """Raise the limit on open files, which can be as low as 256. Returns how many of `wanted` are now allowed."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
     if 0 <= soft < allowed:

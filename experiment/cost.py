@@ -1,4 +1,4 @@
-"""What a usage costs."""
+"""The cost of a given use of AWS."""
 
 import math
 from dataclasses import astuple, dataclass
@@ -39,12 +39,12 @@ class Cost:
 
 
 def billed_requests(messages: float, size: int, per_call: float) -> float:
-    """Requests billed for moving `messages` bodies, `per_call` at a time. Each started 64 KB of a call is one."""
+    """Requests billed for moving `messages` bodies, `per_call` at a time. SQS bills one per started 64 KB of a call."""
     return messages / per_call * max(1, math.ceil(per_call * size / limits.BILLED_CHUNK_BYTES))
 
 
 def log_bytes(invocations: float, messages: float) -> float:
-    """A line has 26 bytes that CloudWatch adds and 60 of ours, and each message a number, a wait and a count."""
+    """Bytes logged: 86 a line (CloudWatch adds 26 to our 60), and 20 a message for its number, wait and receives."""
     return 86 * invocations + 20 * messages
 
 
@@ -66,7 +66,7 @@ def cost_of(usage: Usage, prices: Prices = Prices()) -> Cost:  # noqa: B008 (fro
 
 
 def cents(usd: Decimal) -> float:
-    """Dollars to the cent, halves up."""
+    """Round dollars to the cent, with halves going up."""
     return float(usd.quantize(Decimal("0.01"), ROUND_HALF_UP))
 
 

@@ -38,7 +38,7 @@ class UserError(Exception):
 
 
 class InputError(UserError, ValueError):
-    """The message names the input and the fix. As a ValueError, it can be raised inside pydantic validators."""
+    """Bad input. The message names the input and the fix. It is a ValueError, so pydantic validators can raise it."""
 
     exit = Exit.BAD_INPUT
 
@@ -51,7 +51,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 class AwsError(UserError):
-    """AWS, or the way to it, failed."""
+    """AWS failed, or could not be reached."""
 
 
 class StillBillingError(UserError):
@@ -74,7 +74,7 @@ def explained(error: BaseException) -> tuple[str, Exit]:
 
 
 def parsed(option: str, text: str, parse: Callable[[str], T]) -> T:
-    """An option's text as a value, with the option's name in any complaint."""
+    """Parse an option's text, and put the option's name in front of any error."""
     try:
         return parse(text)
     except InputError as error:

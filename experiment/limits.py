@@ -44,7 +44,8 @@ MIN_MEMORY_MB = 128
 MAX_MEMORY_MB = 10_240
 
 # SQS.
-# For one message, and for all of a batch. Without attributes only bodies count, by localstack's recording of SQS.
+# The limit on one message, and on a whole batch. Without attributes only bodies count, as localstack's recordings of
+# SQS show.
 MAX_MESSAGE_BYTES = MB
 MAX_BATCH_ENTRIES = 10
 MAX_IN_FLIGHT = 120_000
@@ -52,7 +53,7 @@ MAX_VISIBILITY_S = 43_200
 MAX_DELAY_S = 900
 MAX_RECEIVES = 1_000
 ADVISED_MAX_RECEIVES = 5
-LONG_POLL_S = 20  # the longest; an idle poller is taken to make one receive in this time
+LONG_POLL_S = 20  # the longest long poll; an idle poller is assumed to make one receive in this time
 MIN_RETENTION_S = 60
 DEFAULT_RETENTION_S = 4 * 86_400
 MAX_RETENTION_S = 14 * 86_400
@@ -75,7 +76,7 @@ class Prices:
     lambda_million: Decimal = Decimal("0.20")
     lambda_gb_second: Decimal = Decimal("0.0000133334")  # Arm
     logs_gb: Decimal = Decimal("0.50")
-    metrics_thousand: Decimal = Decimal("0.01")  # asked for by GetMetricData, which has no free tier
+    metrics_thousand: Decimal = Decimal("0.01")  # metrics requested from GetMetricData, which has no free tier
 
 
 X86_PRICES = Prices(lambda_gb_second=Decimal("0.0000166667"))

@@ -1,4 +1,4 @@
-"""A doubt about a result."""
+"""A problem that puts a result in doubt or makes a trial invalid."""
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -7,7 +7,7 @@ from experiment.scrubbing import scrub
 
 
 class Code(StrEnum):
-    """Stable, for programs. docs/method.md gives the evidence for each."""
+    """A problem's code, which programs may rely on. docs/method.md gives the evidence for each."""
 
     # What cut a trial short
     INTERRUPTED = auto()
@@ -48,5 +48,5 @@ class Problem:
     message: str  # the evidence, then the next step
 
     def __post_init__(self) -> None:
-        """Also as it is read, so that a secret in a run folder reaches no report."""
+        """Scrub the message. This also runs when a record is read, so a secret in a run folder reaches no report."""
         object.__setattr__(self, "message", scrub(self.message))

@@ -5,10 +5,11 @@ import re
 
 _MARK = "[secret]"
 _VARIABLES = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN")
-_MIN_LENGTH = 12  # a shorter value is a dummy, like "emulated", and may well be a word of the sentence
+_MIN_LENGTH = 12  # a shorter value is a dummy, like "emulated", and may also be an ordinary word in the text
 
 _VALUE = r"""[^\s"'&,;<>()\\]+"""
-_IS = r"""\\?["']?(?:\s?[:=]\s?|>)\\?["']?"""  # after a name in a header, a query, JSON, XML or a settings file
+# What separates a name from its value in a header, a query, JSON, XML or a settings file.
+_IS = r"""\\?["']?(?:\s?[:=]\s?|>)\\?["']?"""
 # What the first group matches is kept, and the rest goes.
 _SHAPES = [
     re.compile(pattern)
@@ -26,16 +27,17 @@ _known: set[str] = set()
 
 
 def keep_secret(*values: str | None) -> None:
-    """For credentials that do not come from the environment."""
+    """Have `scrub` remove these values too. This is for credentials that do not come from the environment."""
     _known.update(value for value in values if value)
 
 
 def scrub(text: str) -> str:
-    """Secrets are known by their values where this process has them, and by their shapes where it has not."""
+    """Remove secrets: by value where this process knows them, and otherwise by their patterns."""
     for secret in (*_known, *(os.environ.get(name, "") for name in _VARIABLES)):
         if len(secret) >= _MIN_LENGTH:
             text = text.replace(secret, _MARK)
-    if "@" in text:  # a proxy's password may hold what ends a URL's, and its address may have no scheme
+    # A proxy's password may hold characters that the URL pattern stops at, or its URL may lack a scheme.
+    if "@" in text:
         for name in ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"):
             if login := os.environ.get(name, "").split("://", 1)[-1].rpartition("@")[0]:
                 text = text.replace(f"{login}@", f"{_MARK}@")
@@ -45,6 +47,6 @@ def scrub(text: str) -> str:
 
 
 def quote(outside: object, max_length: int = 600) -> str:
-    """Another program's words, as one short and printable line to put in a sentence. The log has them whole."""
+    """Another program's text as one short, printable line to put in a sentence. The log keeps the full text."""
     text = scrub(str(outside)).partition("The Canonical String")[0]  # from there on, AWS repeats the signed request
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())[:max_length].rstrip(".")

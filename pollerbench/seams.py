@@ -55,16 +55,16 @@ class Task(Generic[T]):
         except BaseException as error:
             self._error = error
             if isinstance(error, KeyboardInterrupt):
-                raise  # it is meant for the whole simulation, whichever job it happened to strike
+                raise  # Ctrl-C is meant for the whole simulation, whichever job happened to be running
         finally:
             self.ended.set()
 
     def wait(self, timeout: float) -> bool:
-        """Whether it has ended."""
+        """Wait up to `timeout`, and return whether the job has ended."""
         return self.ended.is_set() or self._clock.sleep(timeout, self.ended)
 
     def result(self) -> T:
-        """Waits for its end, and raises what it raised."""
+        """Wait for the job to end, and return its value or raise its exception."""
         self.wait(math.inf)
         if self._error is not None:
             raise self._error
@@ -79,7 +79,7 @@ class Clock(Protocol):
         """For measuring how long something took."""
 
     def sleep(self, seconds: float, stop: threading.Event = NEVER) -> bool:
-        """Whether `stop` was set, which ends the sleep early."""
+        """Sleep, and return whether `stop` was set, which ends the sleep early."""
 
     def start(self, job: Callable[[], T]) -> Task[T]:
         """Run the job beside the caller. It may wait only through the seams, and never keeps the process alive."""
@@ -138,7 +138,7 @@ class Depth(NamedTuple):
 
 
 class Cloud(Protocol):
-    """One account in one Region. A call that AWS fails raises `AwsError`, and a wait that is stopped `Interrupted`."""
+    """One account in one Region. A failed call raises `AwsError`, and a wait that is stopped raises `Interrupted`."""
 
     region: str
     evidence: Evidence
@@ -149,42 +149,42 @@ class Cloud(Protocol):
     def unreserved_concurrency(self) -> int: ...
 
     def others_peak_concurrency(self) -> int | None:
-        """What other functions used at the last day's peak; None if that is unknown."""
+        """The peak concurrency of other functions in the last day, or None if that is unknown."""
 
     def prepare(self, attempts: Sequence[Attempt], aws: AwsSettings) -> dict[str, str]:
-        """Get ready to deploy these. Returns their templates by attempt id, if it uses any."""
+        """Get ready to deploy these attempts. Returns their templates by attempt id, if this cloud uses templates."""
 
     def create_stack(self, name: str, attempt: Attempt, *, run_id: str, expires_at: float, aws: AwsSettings) -> None:
-        """Does not wait. The mapping starts out disabled."""
+        """Start creating the stack, without waiting for it. The mapping starts out disabled."""
 
     def wait_for_stack(self, name: str, stop: threading.Event) -> Resources: ...
 
     def stack_exists(self, name: str) -> bool: ...
 
     def delete_stack(self, name: str) -> None:
-        """Returns once it is read back as gone."""
+        """Delete the stack, and return once it is read back as gone."""
 
     def rehearse_expiry(self, resources: Resources, stop: threading.Event, timeout: float) -> None:
-        """Raises unless the expiry is allowed to stop the bill."""
+        """Raise an error unless the expiry has the permissions that it needs to delete the mapping."""
 
     def set_expiry(self, stack: str, at: float, backup: str | None = None) -> None: ...
 
     def stored_backup(self, stack: str) -> str | None: ...
 
     def enable_mapping(self, resources: Resources, stop: threading.Event) -> None:
-        """Returns once it is read back as enabled."""
+        """Enable the mapping, and return once it is read back as enabled."""
 
     def mapping_state(self, resources: Resources) -> str | None:
-        """None once it is deleted."""
+        """The mapping's State, or None once it is deleted."""
 
     def mapping_modified_at(self, resources: Resources) -> float:
-        """Its LastModified: when it was last updated, or its state changed."""
+        """The mapping's LastModified: when it was last updated, or its state changed."""
 
     def read_settings(self, resources: Resources) -> dict[str, Any]:
         """What AWS now holds for each key of `experiment.plan.mapping.asked_settings`."""
 
     def delete_mappings(self, stack: str, *known_uuids: str) -> None:
-        """Returns once each is read back as gone, and the function's reserved concurrency is released."""
+        """Delete the stack's mappings, wait until they are gone, and release the function's reserved concurrency."""
 
     def queue_depth(self, url: str) -> Depth: ...
 
@@ -192,7 +192,7 @@ class Cloud(Protocol):
         """Empty the dead-letter queue, handing message numbers to `keep` before their messages are deleted."""
 
     def read_invocations(self, resources: Resources, since: float) -> pl.DataFrame:
-        """The `INVOCATIONS` table, from the log lines written since then that have arrived."""
+        """The `INVOCATIONS` table, from the log lines that were written after `since` and have arrived."""
 
     def read_metrics(self, resources: Resources, since: float, names: Iterable[str]) -> pl.DataFrame:
         """The `METRICS` table. No row means unknown, never zero."""
@@ -218,29 +218,32 @@ class LastingCloud(Cloud, Protocol):
         """Learn `account_id`, and set the clock to AWS's. Deleting a mapping needs neither."""
 
     def find_mappings(self) -> Iterator[ListedMapping]:
-        """Those of every run, from Lambda alone."""
+        """The mappings of every run, found with calls to Lambda alone."""
 
     def find_stacks(self) -> Iterator[ListedStack]: ...
 
     def expires_at(self, stack: str) -> float | None:
-        """None when the stack has no expiry, yet or any more. A runner has one while it runs or holds results."""
+        """When the stack expires, or None if it has no expiry now. A runner has one while it runs or holds results."""
 
     def stop_runner(self, name: str) -> None:
-        """Returns once its build has ended, and so can make no more stacks."""
+        """Stop the runner's build, and return once it has ended and so can create no more stacks."""
 
 
 class Fill(Protocol):
-    """Sends to one queue flat out. Numbers run on from 0, and second 0 is when it was opened."""
+    """Sends to one queue as fast as it can. Message numbers continue from 0, and second 0 is when the fill opened."""
 
     def send(self, count: int, stop: threading.Event, on_progress: Callable[[int], None]) -> SendReport:
-        """Returns the whole fill's account so far, once these are settled. `on_progress` hears how many are sent."""
+        """Send `count` more messages, and return the report of the whole fill so far once each is sent or given up.
+
+        `on_progress` is called with the number sent so far.
+        """
 
 
 class Generator(Protocol):
-    """Its calls block, and call back on the caller's thread. Several trials may use it at once."""
+    """Sends the load. Its calls block, and call back on the caller's thread. Several trials may use it at once."""
 
     def fill(self, target: Target, *, rate: float = ...) -> AbstractContextManager[Fill]:
-        """`rate` is the messages a second that the fill must keep up with. Without it, it is as quick as can be."""
+        """Open a fill that can keep up with `rate` messages a second. Without `rate`, it is as quick as possible."""
 
     def play(
         self,

@@ -15,9 +15,10 @@ from experiment.infrastructure.stack import Resource, SharedByStacks, Stack
 
 _NESTED = {"AWS::CloudFormation::Stack": "TemplateURL", "AWS::Serverless::Application": "Location"}
 _MAPPING = "AWS::Lambda::EventSourceMapping"
-_STEPS_PER_STACK = 50  # what finding and opening one costs, in the steps that `SharedByStacks` counts
+_STEPS_PER_STACK = 50  # the cost of finding and opening a nested stack, in the steps that `SharedByStacks` counts
 
-_Root = tuple[str, str | None, str, Path]  # its names in answers and in CloudFormation, its Region, and its template
+# A top-level stack: its name in our answers, its name in CloudFormation, its account and Region, and its template.
+_Root = tuple[str, str | None, str, Path]
 
 
 def template_mappings(path: Path, template: dict[str, Any], parameters: dict[str, str], spare: bool) -> list[Part]:
@@ -27,7 +28,7 @@ def template_mappings(path: Path, template: dict[str, Any], parameters: dict[str
 
 
 def assembly_mappings(folder: Path, parameters: dict[str, str], spare: bool) -> list[Part]:
-    """Only what the manifest lists: the folder keeps the templates of stacks that were since removed."""
+    """Read only the stacks that the manifest lists, since the folder keeps the templates of removed stacks."""
     return _mappings(list(_listed_stacks(folder, set())), parameters, spare, read_document)
 
 
@@ -70,7 +71,7 @@ def _add(stack: Stack, folder: Path, load: Callable[[Path], dict[str, Any]]) -> 
 
 
 def _nested_template(resource: Resource, folder: Path, load: Callable[[Path], dict[str, Any]]) -> Path | None:
-    """A path, as before `aws cloudformation package`, or an asset that CDK names by its hash."""
+    """A nested stack's local template: a path, as before `aws cloudformation package`, or a CDK asset found by hash."""
     location = resource.properties.get(_NESTED[resource.type])
     if isinstance(location, str) and "://" not in location:
         return folder / location

@@ -65,7 +65,7 @@ def reservation(mapping: Resource) -> Reservation | None:
 
 
 def reserved(function: Resource) -> int | None:
-    """What it takes from the account's quota."""
+    """The function's reserved concurrency, which comes out of the account's quota."""
     if concurrency := _property(function, "ReservedConcurrentExecutions", None):
         _require_deployed(function)
     return concurrency and int(concurrency)
@@ -116,7 +116,7 @@ def _filtered(mapping: Resource) -> bool:
 
 @cache
 def _functions(mapping: Resource) -> tuple[list[Resource], list[Resource]]:
-    """The functions that it names, or else those that it may name."""
+    """The functions that the mapping surely invokes and, if there are none, the functions that it may invoke."""
     if (referred := list(_referred_functions(mapping))) and None not in referred:
         return [function for function in referred if function], []
     wanted = function_name(_spelled(mapping, "FunctionName"))
@@ -164,7 +164,7 @@ def _queue_of(mapping: Resource) -> QueueProperties:
 
 
 def _max_receives(queue: Resource) -> int | None:
-    """The policy is an object or JSON text, and the dead-letter queue's ARN in it need not be known."""
+    """Read maxReceiveCount from a redrive policy, as an object or JSON text, even if the ARN in it is unknown."""
     stack = queue.stack
     with depending("RedrivePolicy"):
         policy = stack.branch(stack.chosen(queue.properties).get("RedrivePolicy"))
@@ -176,7 +176,7 @@ def _max_receives(queue: Resource) -> int | None:
     return or_default("maxReceiveCount", count, DEFAULT_MAX_RECEIVES) if policy else None
 
 
-@cache  # as are the others that each mapping would work out again for every other
+@cache  # here and elsewhere in this file, or each mapping would repeat the work for every other mapping
 def _every(shared: SharedByStacks, kind: str) -> list[Resource]:
     return [one for stack in shared.stacks for one in stack.resources() if one.type == kind and not one.left_out]
 

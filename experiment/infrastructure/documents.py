@@ -59,7 +59,7 @@ def _yaml(path: Path, content: bytes) -> Any:
 
 
 def _refuse_endless(path: Path, events: Iterable[Any]) -> None:
-    """Aliases of aliases let a few lines stand for gigabytes, and the parser's C stack is not deep."""
+    """Refuse YAML too large or deep to load: nested aliases can expand to gigabytes, and the C stack is small."""
     import yaml
 
     size = 0

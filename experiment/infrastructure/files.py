@@ -32,7 +32,7 @@ _SERVERLESS = (
     " .serverless/cloudformation-template-update-stack.json"
 )
 _SHOW_PLAN = "run `terraform plan -out=tfplan` and `terraform show -json tfplan > plan.json`, and give plan.json"
-# Files that are not read, by their names and by a key at their top, with how to convert each.
+# Formats that cannot be read, recognised by file name or by a top-level key, with advice on converting each.
 _OTHER_NAMES = {
     r"serverless\.(ya?ml|ts|js)": _SERVERLESS,
     r".*\.(tf|tf\.json|tofu)": f"this is Terraform's source; {_SHOW_PLAN}",
@@ -48,10 +48,10 @@ _OTHER_KEYS = {
 
 
 class Infrastructure:
-    """It is read once. A mapping's values are worked out when they are asked for, by one thread at a time."""
+    """Infrastructure code, read once. A mapping's values are resolved on demand, by one thread at a time."""
 
     def __init__(self, path: Path, parameters: dict[str, str], *, spare_parameters: bool = False) -> None:
-        """With `spare_parameters`, one that the file does not have is no mistake."""
+        """With `spare_parameters`, a parameter that the file does not declare is ignored instead of refused."""
         self.path = path
         with _explained(str(path)):
             parts = _parts(path, parameters, spare_parameters)
@@ -69,7 +69,7 @@ class Infrastructure:
         return tuple(map(one_line, remarks))
 
     def chosen(self, wanted: CheckTable) -> MappingResource:
-        """By `resource`, or where that names no one mapping, by the names of its function and its queue."""
+        """The mapping that `resource` names or, failing that, the best match by function and queue name."""
         with _explained(str(self.path)):
             named = _named([*self.mappings, *self._skipped], wanted.resource)
             found = [part for part in named if isinstance(part, MappingResource)]
@@ -86,7 +86,7 @@ class Infrastructure:
             raise InputError(_not_one(wanted, found, self.mappings))
 
     def found(self, mapping: MappingResource, reservation: Reservation | None = None) -> FoundMapping:
-        """A `reservation` stands in for the file's."""
+        """Resolve the mapping's values. A given `reservation` replaces the file's reserved concurrency."""
         with _explained(f"{self.path}: {mapping.id}"):
             found = mapping.found()
             try:
@@ -122,7 +122,7 @@ class Infrastructure:
 
 @contextmanager
 def _explained(where: str) -> Iterator[None]:
-    """One line, with no cause behind it: the log would print the cause's words, and the names in them, as they are."""
+    """Turn a failure into a one-line `InputError`. Its cause is dropped, as the log would print that unsanitised."""
     try:
         yield
     except InputError as error:
@@ -163,7 +163,7 @@ def _conversion(names: list[str]) -> str | None:
 
 
 def _named(parts: list[MappingResource | Skipped], wanted: str | None) -> list[MappingResource | Skipped]:
-    """By its whole name, or by whole parts of it, so that `Orders` never stands for `OrdersRetry`."""
+    """The parts that `wanted` names in full or by whole segments, so that `Orders` never matches `OrdersRetry`."""
     if not wanted:
         return parts
     piece = re.compile(rf"(^|[/.]){re.escape(wanted.strip())}($|[/.\[:])")

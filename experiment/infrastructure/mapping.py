@@ -1,4 +1,4 @@
-"""A mapping as any format has it."""
+"""An event source mapping as read from infrastructure code, whatever the format."""
 
 import json
 import re
@@ -16,11 +16,11 @@ from experiment.plan.mapping import PROPERTIES, MappingSetting
 
 OTHER_SOURCE = re.compile(r":(kinesis|dynamodb|kafka|mq|rds):")  # in an ARN
 NUMBERS = {key: place for key, place in PROPERTIES.items() if not place.listed_in}  # the settings that are read
-DEFAULT_MAX_RECEIVES = 10  # of a redrive policy that gives none, by SQS's API reference
+DEFAULT_MAX_RECEIVES = 10  # for a redrive policy that gives no maxReceiveCount, per SQS's API reference
 NO_DEFAULT = "which has no default"
 
 T = TypeVar("T")
-Read = Callable[[str, Any], Any]  # one resource's property, by CloudFormation's name for it, or else the given default
+Read = Callable[[str, Any], Any]  # reads a resource's property by its CloudFormation name, or gives the default
 
 
 class Unresolved(InputError):
@@ -29,7 +29,7 @@ class Unresolved(InputError):
 
 @dataclass(frozen=True)
 class Unknown:
-    """In place of a value that the file cannot tell. Test for it with `isinstance`."""
+    """Stands for a value that cannot be worked out from the file. Test for it with `isinstance`."""
 
     reason: str  # a clause that can follow "because", such as "its queue is declared elsewhere"
 
@@ -38,7 +38,7 @@ class Unknown:
 
     @property
     def lacks_parameter(self) -> bool:
-        """Whether the user could supply it, and has not."""
+        """Whether the value is unknown only because a parameter without a default was not given."""
         return f"{NO_DEFAULT}; give --parameter" in self.reason
 
 
@@ -86,21 +86,22 @@ class FoundMapping(NamedTuple):
     """
 
     id: str
-    setting: MappingSetting  # only the keys of `NUMBERS`; its `partial_batch` says nothing
+    setting: MappingSetting  # only the keys of `NUMBERS` are read, so ignore its `partial_batch`
     enabled: bool
     partial_batch: bool | Unknown  # whether FunctionResponseTypes has ReportBatchItemFailures
     filtered: bool | Unknown  # whether it has an event filter
     function: FunctionProperties
     queue: QueueProperties
     function_id: str | None  # the same for the mappings of one function; None if the file does not say which it is
-    region: str = ""  # with the account, where the file says. Mappings with the same text share a concurrency quota.
+    # The account and Region, if the file gives them. Mappings with the same text share a concurrency quota.
+    region: str = ""
     reservation: Reservation | None = None  # None: its function is declared elsewhere
     remarks: tuple[str, ...] = ()  # whole sentences for the answer, each on one line
 
 
 @dataclass(frozen=True)
 class MappingResource:
-    """Its values are resolved only when asked for, so that one unclear mapping does not hide the others."""
+    """A mapping whose values are resolved on demand, so that one unclear mapping does not hide the others."""
 
     id: str
     found: Callable[[], FoundMapping]  # without its reservation, which the user may give
@@ -130,7 +131,7 @@ Part = MappingResource | FunctionResource | Skipped
 
 
 def one_line(text: str) -> str:
-    """Printable, and with nothing that a CI runner would take for a command."""
+    """Make text one printable line, with nothing that a CI runner would take for a command."""
     text = "".join(character if character.isprintable() else " " for character in text)
     return re.sub(r"^ *:(?=:)|##(?=\[)", r"\g<0> ", text)
 
@@ -143,13 +144,16 @@ def told(read: Callable[..., T], *arguments: Any) -> T | Unknown:
 
 
 def function_among(candidates: Sequence[FunctionProperties], *, maybe_here: bool) -> FunctionProperties:
-    """`maybe_here` is whether a function that was not found could still be one of the file's."""
+    """The properties that the candidates agree on. `maybe_here`: a function that was not found may be in the file."""
     absent = _unknown("function", maybe_here)
     return FunctionProperties(*_agreed("function", candidates or [FunctionProperties(absent, absent, absent)]))
 
 
 def queue_among(candidates: Sequence[QueueProperties], arn: str, *, maybe_here: bool) -> QueueProperties:
-    """Of a queue that is not found, the end of the ARN still tells the kind. `${...}` stands for an unknown part."""
+    """The properties that the candidates agree on. With none, the end of the ARN may still show a FIFO queue.
+
+    `${...}` in the ARN stands for an unknown part.
+    """
     absent, end = _unknown("queue", maybe_here), arn.rpartition("}")[2]
     fifo = end.endswith(".fifo") or (absent if ".fifo".endswith(end) else False)
     return QueueProperties(*_agreed("queue", candidates or [QueueProperties(fifo, absent, absent, absent, absent)]))
@@ -165,7 +169,7 @@ def _agreed(kind: str, candidates: Sequence[tuple[Any, ...]]) -> list[Any]:
 
 
 def max_receives_in(policy: str) -> int | None:
-    """From a redrive policy that is written as JSON."""
+    """The maxReceiveCount of a redrive policy that is written as JSON, or None if there is no policy."""
     try:
         fields = json.loads(policy or "{}")
     except ValueError:
@@ -184,7 +188,7 @@ def whole_number(name: str, value: Any) -> int:
 
 
 def or_default(name: str, value: Any, default: Any) -> Any:
-    """A property's value: true or false if its default is, and otherwise a whole number."""
+    """A property's value, or else the default. It is read as a bool if the default is one, and otherwise as an int."""
     if value is None:
         return default
     if not isinstance(default, bool):
@@ -195,7 +199,7 @@ def or_default(name: str, value: Any, default: Any) -> Any:
 
 
 def setting_of(values: Mapping[str, Any]) -> MappingSetting:
-    """From a value, or None, for each key of `NUMBERS`."""
+    """Build a setting from a value, or None, for each key of `NUMBERS`."""
     keys = {key: whole_number(NUMBERS[key].name, value) for key, value in values.items() if value is not None}
     try:
         return MappingSetting.model_validate(keys | {"batch_window": f"{keys.get('batch_window', 0)}s"})
@@ -207,14 +211,14 @@ def setting_of(values: Mapping[str, Any]) -> MappingSetting:
 
 
 def function_name(name_or_arn: str) -> str:
-    """Without its account, version or alias."""
+    """The bare function name, without account, version or alias."""
     return name_or_arn.rpartition(":function:")[2].partition(":")[0]
 
 
 def reservation_of(
     mapping: T, others: Mapping[str, T], functions: Callable[[T], tuple[list[T], list[T]]], reserved: Callable[[T], Any]
 ) -> Reservation | None:
-    """From the reserved concurrency of the functions that the mapping names, or else of those that it may name."""
+    """The reserved concurrency of the mapping's function. An unknown function is an error only if it may have some."""
     sure, possible = functions(mapping)
     if len(found := set(map(reserved, sure))) == 1:
         sharing = (name for name, other in others.items() if any(one in sure for one in functions(other)[0]))

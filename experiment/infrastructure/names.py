@@ -15,7 +15,7 @@ class SpelledName(NamedTuple):
     text: str  # with `${n}` for each part that is known only at deployment; empty if all of it is
 
     def likeness(self, name: str) -> int | None:
-        """The characters that are known to agree. None if it cannot have that name."""
+        """How many characters are known to match `name`, or None if the resource cannot have that name."""
         parts = _UNKNOWN.split(self.text)
         return len("".join(parts)) if fnmatchcase(name, "*".join(map(glob.escape, parts)) or "*") else None
 
@@ -23,7 +23,7 @@ class SpelledName(NamedTuple):
 class GeneratedName(NamedTuple):
     logical_id: str
     stack: str  # how its stack's name starts; empty if that is not known
-    nested: bool  # a nested stack's name is generated too, and so goes on
+    nested: bool  # a nested stack's name is generated too, so it continues past `stack`
 
     def likeness(self, name: str) -> int | None:
         if not (parts := _GENERATED.fullmatch(name)):
@@ -42,13 +42,13 @@ DeclaredName = SpelledName | GeneratedName
 
 
 class Names(NamedTuple):
-    """Those that a mapping's function and queue may have in AWS."""
+    """The names that a mapping's function and queue may have in AWS."""
 
     functions: list[DeclaredName]
     queues: list[DeclaredName]
 
     def likeness(self, function: str | None, queue: str | None) -> int:
-        """0 if either cannot have the name that is given for it, or if nothing is known of them."""
+        """How well the names match: 0 if the function or the queue cannot have its name, or if nothing is known."""
         total = 0
         for declared, name in ((self.functions, function), (self.queues, queue)):
             if name and declared:

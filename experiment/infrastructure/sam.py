@@ -15,12 +15,13 @@ _ATTRIBUTES = ("Type", "Condition", "Metadata", "IgnoreGlobals")
 _PROPERTIES = ("FunctionName", "Timeout", "MemorySize", "ReservedConcurrentExecutions", "CapacityProviderConfig")
 _EVENTS = ("SQS", "SNS")  # those that can make a mapping on a queue
 _STAND_INS = {"InlineCode": "-", "Handler": "-", "Runtime": "-", "Role": "-"}
-_SESSION = SimpleNamespace(region_name="us-east-1")  # or it would look for the user's; it only picks a partition
+# Without a session, the translator would look for the user's. The Region only picks a partition.
+_SESSION = SimpleNamespace(region_name="us-east-1")
 _MAX_FUNCTIONS = 500  # CloudFormation's limit on a template's resources
 
 
 def expanded(template: dict[str, Any]) -> dict[str, Any]:
-    """A template without SAM's functions is returned as it is."""
+    """The template with its SAM functions expanded. A template that has none is returned as it is."""
     resources = template.get("Resources") or {}
     if not (functions := _of_type(resources, _FUNCTION)):
         return template
@@ -30,7 +31,7 @@ def expanded(template: dict[str, Any]) -> dict[str, Any]:
     shared = every_global.get("Function") or {}
     given = {name: _function(body) for name, body in functions.items()} | _of_type(resources, "AWS::SNS::Topic")
     made = _translated({"Globals": {"Function": _properties(shared)}, "Resources": given})
-    for name, body in functions.items():  # a macro's work is as unknown after SAM's as before it
+    for name, body in functions.items():  # keep each macro call, so that what it may change stays unknown
         properties = body.get("Properties") or {}
         made[name]["Properties"] |= _macros(every_global) | _macros(shared) | _macros(properties)
         events = properties.get("Events") or {}
@@ -50,7 +51,7 @@ def _translated(template: dict[str, Any]) -> dict[str, Any]:
     except InvalidDocumentException as error:
         raise InputError(f"SAM would not deploy it: {error.causes[0].message:.400}") from error
     finally:
-        translator.metrics.publish()  # to nowhere; it would log a warning otherwise
+        translator.metrics.publish()  # this publishes nothing, but stops the translator from logging a warning
 
 
 def _of_type(resources: dict[str, Any], kind: str) -> dict[str, Any]:

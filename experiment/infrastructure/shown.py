@@ -8,7 +8,8 @@ from typing import Any
 from experiment.infrastructure.mapping import Unresolved
 
 TerraformResource = dict[str, Any]
-_Place = tuple[tuple[str, ...], str]  # its modules' names, and its address in the last of them, without any index
+# A resource in the configuration: the names of its modules, and its address in the innermost one, without any index.
+_Place = tuple[tuple[str, ...], str]
 
 _INDEX = re.compile(r'\[(\d+|"(?:[^"\\]|\\.)*")\]')
 
@@ -31,7 +32,7 @@ class Shown:
         return self._by_type[kind]
 
     def by_value(self, kind: str, attribute: str) -> dict[str, list[TerraformResource]]:
-        """Those of that type. One whose attribute is not known yet is under the empty text."""
+        """The resources of that type, by the attribute's value. Those whose value is not known yet are under `""`."""
         if (kind, attribute) not in self._by_value:
             index = self._by_value[kind, attribute] = {}
             for resource in self.of_type(kind):
@@ -39,7 +40,7 @@ class Shown:
         return self._by_value[kind, attribute]
 
     def value(self, resource: TerraformResource, *path: str | int, advice: str = "") -> Any:
-        """A plan also calls unknown what the code leaves out for AWS to fill in, and that is the default."""
+        """An attribute's value. One that the code leaves for AWS to fill in is "unknown" in a plan, and None here."""
         name = ".".join(part for part in path if isinstance(part, str))
         change = self._changes.get(resource["address"], {})
         if _marked(change.get("after_unknown"), path):
@@ -93,7 +94,7 @@ class Shown:
         return next(({"expressions": {}} | item for item in listed if item["address"] == address), None)
 
     def _places(self, modules: tuple[str, ...], references: list[str] | None, seen: set[_Place]) -> Iterator[_Place]:
-        """Through variables and modules' outputs. A plan does not show what a local refers to."""
+        """The resources referred to, directly or through variables and module outputs. A plan does not show locals."""
         for reference in references or []:
             if (modules, reference) in seen:
                 continue
@@ -128,7 +129,7 @@ def _module_instance(resource: TerraformResource) -> str:
 
 
 def _marked(marks: Any, path: Sequence[str | int]) -> bool:
-    """Whether a tree of marks holds true for the value, for what contains it, or for an item of it."""
+    """Whether a tree such as `after_unknown` marks the value at `path`, anything that contains it, or an item of it."""
     own = _at(marks, path)
     return any(_at(marks, path[:end]) is True for end in range(len(path) + 1)) or (
         isinstance(own, list) and True in own

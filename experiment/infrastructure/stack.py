@@ -1,4 +1,4 @@
-"""One CloudFormation stack, and what its intrinsic functions come to before it is deployed."""
+"""One CloudFormation stack, and what its intrinsic functions evaluate to before it is deployed."""
 
 import re
 from collections.abc import Iterator
@@ -11,9 +11,9 @@ from experiment.infrastructure.mapping import NO_DEFAULT, Unresolved
 
 _VARIABLE = re.compile(r"\$\{([^!{}][^{}]*)\}")
 _EVERYWHERE_ALIKE = [{"Ref": f"AWS::{name}"} for name in ("AccountId", "Partition", "Region")]
-# Work is bounded in steps: one resource, one expression, or some characters of text.
+# Evaluation has a budget of steps. A step is one resource, one expression, or some characters of text.
 _STEPS = 100_000
-_STEPS_PER_RESOURCE = 100  # more, for each that is written out in a file, so that a large app is not refused
+_STEPS_PER_RESOURCE = 100  # added for each resource that a file declares, so that a large app is not refused
 _CHARACTERS_PER_STEP = 20
 
 
@@ -65,15 +65,16 @@ class Resource(NamedTuple):
 
 @dataclass(eq=False)
 class Stack:
-    name: str  # with those of its parents; empty for a lone template
+    name: str  # prefixed with its parents' names; empty for a lone template
     template: dict[str, Any]
     arguments: dict[str, Any]  # for its parameters
     shared: SharedByStacks
     parent: "Stack | None" = None
     deployed_name: str | None = None  # CloudFormation's name for it, which only a cloud assembly gives
-    region: str = ""  # with its account, which only a cloud assembly gives
+    region: str = ""  # the account and Region, which only a cloud assembly gives
     nested: dict[str, "Stack"] = field(default_factory=dict)
-    _conditions: dict[str, bool | str] = field(default_factory=dict)  # text is what a condition's value waits for
+    # Each condition's value, or a string that says why it cannot be resolved.
+    _conditions: dict[str, bool | str] = field(default_factory=dict)
 
     def section(self, name: str) -> dict[str, Any]:
         return self.template.get(name) or {}
@@ -87,11 +88,11 @@ class Stack:
             return self.value(self.chosen(holder).get(name))
 
     def chosen(self, holder: Any) -> dict[str, Any]:
-        """An object, with its own values left as they are."""
+        """Resolve a node to an object, leaving the object's values unresolved."""
         return dict(self.outer(holder) or {})
 
     def outer(self, node: Any) -> Any:
-        """A value, but an object's or a list's own values are left as they are."""
+        """Resolve only the outermost level of a node: an object's or a list's items are left as they are."""
         node = self.branch(node)
         return self.value(node) if is_call(node) else node
 
@@ -115,7 +116,7 @@ class Stack:
         return known
 
     def value(self, node: Any) -> Any:
-        """None stands for AWS::NoValue. `Unresolved` names what is in the way."""
+        """Resolve a node in full. None stands for AWS::NoValue, and `Unresolved` names what could not be resolved."""
         self.shared.spend(characters=len(node) if isinstance(node, str) else 0)
         match _call(node):
             case None if isinstance(node, dict):
@@ -178,9 +179,9 @@ class Stack:
         return f"${{{self.shared.unknowns.setdefault(key, len(self.shared.unknowns))}}}"
 
     def resources_in(self, node: Any) -> Iterator[Resource | None]:
-        """Those that an expression refers to, through parameters, outputs and exports.
+        """The resources that an expression refers to, through parameters, outputs and exports.
 
-        None stands for a branch that may be taken, and refers to none.
+        None stands for a branch of Fn::If that may be taken and refers to no resource.
         """
         self.shared.spend()
         if source := self._output(node):

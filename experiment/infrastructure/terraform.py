@@ -59,7 +59,7 @@ def terraform_mappings(document: dict[str, Any]) -> list[Part]:
 
 
 def _region(resource: TerraformResource) -> str:
-    """The provider gives it from version 6."""
+    """The resource's Region. The AWS provider gives it only from version 6."""
     return str(resource["values"].get("region") or "")
 
 
@@ -106,17 +106,17 @@ def _setting(shown: Shown, mapping: TerraformResource) -> MappingSetting:
 
 
 def _attribute(name: str) -> str:
-    """The provider's name for one of the API's."""
+    """The Terraform provider's name for a property of the API."""
     return _RENAMED.get(name) or to_snake(name)
 
 
 def _functions(shown: Shown, mapping: TerraformResource) -> tuple[list[TerraformResource], list[TerraformResource]]:
-    """The functions that it names, and those that it may name."""
+    """The functions that the mapping surely invokes, and the functions that it may invoke."""
     every = shown.of_type("aws_lambda_function")
     if name := mapping["values"].get("function_name"):
         by_name = shown.by_value("aws_lambda_function", "function_name")
         return by_name.get(function_name(name), []), by_name.get("", [])
-    aliases = shown.named_by(mapping, "function_name", "aws_lambda_alias")  # an ARN that the plan has yet to make
+    aliases = shown.named_by(mapping, "function_name", "aws_lambda_alias")  # the ARN is not known until apply
     sure = [
         one for holder in (mapping, *aliases) for one in shown.named_by(holder, "function_name", "aws_lambda_function")
     ]
@@ -152,7 +152,7 @@ def _queues(shown: Shown, mapping: TerraformResource, arn: str) -> list[Terrafor
 
 
 def _max_receives(shown: Shown, queue: TerraformResource) -> int | None:
-    """A policy that is a resource of its own outranks the queue's attribute, which only shows what AWS held before."""
+    """A separate redrive policy resource outranks the queue's attribute, which only shows what AWS held before."""
     holders = []
     for policy in shown.of_type("aws_sqs_queue_redrive_policy"):
         if url := policy["values"].get("queue_url"):

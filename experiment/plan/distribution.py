@@ -37,13 +37,13 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Distribution:
-    """Without percentiles, even between its bounds, which are equal when it is fixed."""
+    """A distribution through percentiles or, without any, a uniform one. Equal bounds make a fixed value."""
 
     low: float
     limit: float  # no value is higher; infinite for an uncut tail
     percentiles: tuple[tuple[float, float], ...] = ()  # like (99, 1.4), rising
 
-    natural_bounds: ClassVar[tuple[float, float]]  # of percentiles without `max=`
+    natural_bounds: ClassVar[tuple[float, float]]  # the bounds when percentiles are given without `max=`
     example: ClassVar[str]
 
     @staticmethod
@@ -186,7 +186,7 @@ class Durations(Distribution):
 
 
 class Sizes(Distribution):
-    """Bytes. A tail ends at SQS's limit, and no body is too short for its number."""
+    """Sizes in bytes. A tail ends at SQS's limit, and every body is long enough to hold its message number."""
 
     natural_bounds = (NUMBER_DIGITS, limits.MAX_MESSAGE_BYTES)
     example = "p50=3KB,p99=40KB"
@@ -199,7 +199,7 @@ class Sizes(Distribution):
 
 @dataclass(frozen=True)
 class ListedSizes(Sizes):
-    """Of real bodies. Only their bounds and moments hold: each message takes its size from its body."""
+    """The sizes of real bodies. Only the bounds and moments are meaningful: each message's size is that of its body."""
 
     moments: tuple[float, float] = (0, 0)
 

@@ -22,7 +22,7 @@ class Payload(NamedTuple):
 
     @property
     def size(self) -> int:
-        """As SQS counts it, against its limit and on its bill."""
+        """The message's size as SQS counts it, for its limit and for its bill."""
         size = len(self.body.encode())
         for name, fields in self.attributes.items():
             size += len(f"{name}{fields['DataType']}{fields.get('StringValue', '')}".encode())
@@ -31,7 +31,7 @@ class Payload(NamedTuple):
 
 
 def records_in(text: str) -> list[dict[str, Any]] | None:
-    """None unless all of the text is envelopes, lists of their records, or single records."""
+    """The SQS records in the text, or None unless all of it is envelopes, lists of records or single records."""
     if not _MARK.search(text):
         return None
     try:
@@ -42,7 +42,7 @@ def records_in(text: str) -> list[dict[str, Any]] | None:
 
 
 def payload_of(record: dict[str, Any]) -> Payload:
-    """The ValueError that it raises quotes nothing of the record."""
+    """A record's body and attributes. A ValueError never quotes the record, which is private."""
     if not isinstance(body := record.get("Body"), str):
         raise ValueError("its body is missing, or is not a string")
     try:

@@ -22,7 +22,7 @@ class Keys(BaseModel):
 
 
 class BadValue(InputError):
-    """From a rule across several keys. It names the one to change, so that a command can spell that as its option."""
+    """A broken rule that spans several keys. It names the key to change, so that a command can name its own option."""
 
     def __init__(self, key: str, reason: str) -> None:
         super().__init__(f"{key}: {reason}")
@@ -39,7 +39,7 @@ class BadValue(InputError):
 
 
 def within(low: float, high: float = math.inf, spell: Callable[[Any], str] = "{:,.10g}".format) -> AfterValidator:
-    """Bounds, which a refusal spells as the value is typed."""
+    """A validator for bounds. Its error spells them with `spell`, as a user would type them."""
 
     def check(value: Any) -> Any:
         if all(low <= each <= high for each in (value.named if isinstance(value, Distribution) else [value])):
@@ -90,7 +90,7 @@ SizesText = Annotated[
     Sizes,
     PlainValidator(lambda value: value if isinstance(value, ListedSizes) else Sizes.parse(str(value))),
     PlainSerializer(str),
-    Field(exclude_if=lambda sizes: isinstance(sizes, ListedSizes)),  # the payloads are spelled in their place
+    Field(exclude_if=lambda sizes: isinstance(sizes, ListedSizes)),  # a plan lists the payloads instead
 ]
 HotGroupsText = Annotated[HotGroups, PlainValidator(_text(HotGroups.parse)), PlainSerializer(str)]
 SlowdownText = Annotated[Slowdown, PlainValidator(_text(Slowdown.parse)), PlainSerializer(str)]

@@ -57,7 +57,7 @@ MinPollers = Annotated[Count, within(limits.MIN_POLLERS, limits.MIN_POLLERS_LIMI
 
 
 def min_batch_window_s(batch: int) -> int:
-    """A batch that takes more than one receive needs a window."""
+    """A batch that takes more than one receive needs a batching window."""
     return int(batch > limits.MESSAGES_PER_POLL)
 
 
@@ -88,7 +88,7 @@ class MappingSetting(Batching):
 
     @classmethod
     def from_aws(cls, mapping: Reply) -> "MappingSetting":
-        """From GetEventSourceMapping. What AWS holds is taken as it is."""
+        """Read a reply of GetEventSourceMapping, without validation: what AWS holds is taken as it is."""
         return cls.model_construct(**{key: place.read(mapping) for key, place in PROPERTIES.items()})
 
     @property
@@ -112,7 +112,7 @@ class MappingSetting(Batching):
         return {key: getattr(self, key) for key in PROPERTIES} | derived
 
     def properties(self, *, creating: bool = False) -> dict[str, Any]:
-        """As the API and CloudFormation spell it.
+        """The setting as the API and CloudFormation spell it.
 
         An update clears a setting with an empty object or list. AWS may refuse those on a new mapping, which therefore
         gets only what is set.
@@ -134,7 +134,7 @@ class MappingSetting(Batching):
 
 
 def asked_settings(trial: "Trial", guard_concurrency: int | None = None) -> dict[str, Any]:
-    """The settings of a trial's mapping, function and queue under AWS's names. None means that one is absent."""
+    """The settings of a trial's mapping, function and queue, under AWS's names. None means that a setting is absent."""
     return {PROPERTIES[key].name: value for key, value in trial.mapping.resolved().items()} | {
         "ReservedConcurrentExecutions": trial.reserved_concurrency or guard_concurrency,
         "MemorySize": trial.deployed_memory,

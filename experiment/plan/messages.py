@@ -1,4 +1,4 @@
-"""What each message is like, from its number alone, so that every sender agrees and a retry repeats it."""
+"""Each message's size and group, from its number alone, so that all senders agree and a retry is identical."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _GOLDEN_STEP = 2531  # the odd number nearest to 0.618 of the cycle
 
 @dataclass(frozen=True)
 class HotGroups:
-    """So many of a FIFO queue's groups together carry this share of its messages."""
+    """`count` of a FIFO queue's message groups together carry `share` of its messages."""
 
     count: int
     share: float
@@ -35,7 +35,7 @@ class HotGroups:
 
 @lru_cache(maxsize=64)
 def size_cycle(sizes: Sizes) -> tuple[int, ...]:
-    """The size of message n is the cycle's item n modulo its length. It holds evenly spaced quantiles, each once.
+    """A cycle of evenly spaced quantiles, each once. Message n takes the size at n modulo the cycle's length.
 
     Steps of the golden ratio cover them evenly, so that a few hundred messages already follow the distribution.
     Triangular numbers shuffle each run of 256 steps, so that large messages also fall together, as they do by chance.
@@ -47,7 +47,7 @@ def size_cycle(sizes: Sizes) -> tuple[int, ...]:
 
 
 def group_of(number: int, groups: int, hot: HotGroups | None = None) -> int:
-    """The first groups are the hot ones, and take their share in turn, evenly spaced. The others take the rest."""
+    """A message's group. The first groups are hot, and take their share in turn, evenly spaced among the rest."""
     if hot is None:
         return number % groups
     hot_before = int(number * hot.share)

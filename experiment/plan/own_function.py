@@ -9,10 +9,10 @@ from experiment import limits
 from experiment.errors import InputError
 from experiment.plan.fields import Count, Keys, WholeSeconds
 
-TAG_KEY, TAG_VALUE = "pollerbench:target", "true"  # by which its owner allows it to be invoked
+TAG_KEY, TAG_VALUE = "pollerbench:target", "true"  # the owner sets this tag to allow pollerbench to invoke a function
 
 RELAY_MEMORY_MB = 512  # Lambda gives CPU in step with memory, and the relay's time counts against the function
-RELAY_MARGIN_S = 15  # the relay outlasts the function's timeout by this, as its cold start may take 10 s more
+RELAY_MARGIN_S = 15  # the relay's timeout exceeds the function's by this, as the function's cold start may add 10 s
 
 _NAME = re.compile(
     r"(?:(?:arn:aws[a-z-]*:lambda:(?P<region>[a-z0-9-]+):)?(?P<account>\d{12}):function:)?"
@@ -48,7 +48,7 @@ FunctionText = Annotated[str, PlainValidator(_checked)]
 
 
 class OwnFunction(Keys):
-    """As preflight found it in the account."""
+    """The user's own function, as preflight found it in the account."""
 
     timeout: WholeSeconds
     memory: Count  # megabytes

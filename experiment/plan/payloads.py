@@ -1,4 +1,4 @@
-"""Real message bodies. They are private, so a plan holds their digest and sizes, and no message here quotes one."""
+"""Real message bodies. They are private, so a plan holds only their digest and sizes, and no error quotes one."""
 
 import codecs
 import hashlib
@@ -20,7 +20,7 @@ from experiment.plan.envelopes import Payload, payload_of, records_in
 from experiment.plan.fields import Keys
 from experiment.plan.units import MB, format_size
 
-# Each sender holds about three copies of them all.
+# The limits are low because each sender holds about three copies of all the payloads.
 MAX_TOTAL_BYTES = 50 * MB
 MAX_COUNT = 200_000
 MAX_BYTES = limits.MAX_MESSAGE_BYTES - NUMBER_DIGITS
@@ -35,7 +35,7 @@ _Bytes = Annotated[float, Field(gt=NUMBER_DIGITS, le=limits.MAX_MESSAGE_BYTES)]
 
 
 class Payloads(Keys):
-    """Sizes are of messages, with their numbers and attributes."""
+    """A summary of the payloads. Each size is that of a whole message, with its number and attributes."""
 
     path: str
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -48,7 +48,7 @@ class Payloads(Keys):
 
     @classmethod
     def parse(cls, value: Any, folder: Path) -> "Payloads":
-        """From a path, or from the table that a run's plan has in its place. Only a path is read."""
+        """Parse a path, whose files are then read, or the summary table that replaces the path in a run's plan."""
         if isinstance(value, str) and value.strip():
             try:
                 return _read(folder / Path(value).expanduser())[0]
@@ -70,7 +70,7 @@ class Payloads(Keys):
         return f"{self.sha256}.json"
 
     def pack(self) -> bytes:
-        """For a file of `packed_name` beside a run's plan, on a machine that lacks `path`."""
+        """The content of the file `packed_name`, which goes beside a run's plan for a machine that lacks `path`."""
         return _packed(self.messages())
 
     def messages(self) -> tuple[Payload, ...]:
@@ -151,7 +151,10 @@ def _read_files(path: Path, files: tuple[_File, ...]) -> tuple[Payloads, tuple[P
 
 
 def _messages_in(path: Path, *, whole: bool) -> Iterator[tuple[Callable[[int], str], Payload]]:
-    """Each with what names the place of its nth character. `whole` is whether a file holds one body, or one a line."""
+    """Yield each payload with a function that says where its nth character is in the file.
+
+    `whole` is whether the file holds one body, and not one on each line.
+    """
     content = _decoded(path)
 
     def place(start: int, offset: int) -> str:
@@ -172,7 +175,7 @@ def _messages_in(path: Path, *, whole: bool) -> Iterator[tuple[Callable[[int], s
 
 
 def _decoded(path: Path) -> str:
-    """Windows PowerShell saves UTF-16, with its mark."""
+    """The file's text. UTF-16 with a byte order mark is accepted, since Windows PowerShell saves that."""
     content = path.read_bytes()
     encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
@@ -183,7 +186,7 @@ def _decoded(path: Path) -> str:
 
 
 def _lines(path: Path, content: str) -> Iterator[tuple[int, str]]:
-    """Each with its offset. Files that were joined into this one may each have brought a byte order mark."""
+    """Each line with its offset. Any line may start with a byte order mark, if files were concatenated."""
     if (first := _LINE.search(content.lstrip())) and _OPEN_JSON.fullmatch(first[0]):
         raise InputError(
             f"{path} holds JSON that spans several lines, and each line would be sent alone: put one payload on each"

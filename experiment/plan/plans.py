@@ -1,4 +1,4 @@
-"""A plan, and its TOML. Every complaint names the file, the key and the fix."""
+"""A plan, and its TOML. Every error names the file, the key and the fix."""
 
 import itertools
 import math
@@ -55,8 +55,9 @@ class CheckTable(Keys):
 
     resource: Name | None = None  # as `check --resource` takes it
     trial: Name | None = None  # as `check --trial` takes it
-    reserved_concurrency: Annotated[Count, within(0, 10**9)] | Literal["none"] | None = None  # as the option does
-    # The names in AWS of the mapping's function and queue. They find it in code that does not hold its UUID.
+    # As `check --reserved-concurrency` takes it.
+    reserved_concurrency: Annotated[Count, within(0, 10**9)] | Literal["none"] | None = None
+    # The AWS names of the mapping's function and queue. They identify the mapping in code that lacks its UUID.
     function: Name | None = None
     queue: Name | None = None
     account_limit: Annotated[Count, within(1, 10**9)] | None = None  # the whole concurrency quota, reserved or not
@@ -69,7 +70,7 @@ class Attempt:
     id: str  # t01, t02, ...: names its stack and its folder
     name: str  # the trial's name, and which repeat this is
     trial: Trial
-    guard_concurrency: int | None = None  # reserved by preflight, to hold its worst case within the run's share
+    guard_concurrency: int | None = None  # reserved concurrency that preflight sets, to keep within the run's share
 
 
 @dataclass(frozen=True)
@@ -121,8 +122,8 @@ def find_plan(source: str) -> Path:
 
 
 def read_plan(path: Path, *, window: float = 30) -> Plan:
-    """`window` is for the capacity trials that name none."""
-    # A run's own plan spells out every replay for every trial, so the limits on steps and trials are what bound it.
+    """Read a plan file. `window` is the default measuring window of capacity trials."""
+    # A run's own plan writes out every replay for every trial, so it is bounded by steps and trials, not by bytes.
     resolved = path.name == "plan.toml" and path.with_name("run.json").is_file()
     with path.open("rb") as file:
         content = file.read(-1 if resolved else MAX_PLAN_BYTES + 1)
@@ -170,7 +171,7 @@ def plan_text(plan: Plan) -> str:
 
 
 def require_playable_on_aws(plan: Plan) -> None:
-    """A run that left a slowdown out would prove a setting for another function than the plan's."""
+    """Refuse a slowdown, which the test function cannot play on AWS. Ignoring it would test a different workload."""
     for trial in plan.trials:
         if trial.slowdown and not trial.function:
             raise InputError(
@@ -181,7 +182,7 @@ def require_playable_on_aws(plan: Plan) -> None:
 
 
 def resolved_plan(plan: Plan, find: Callable[[FunctionName], OwnFunction | None]) -> Plan:
-    """With what only its user's machine can find: each own function in the account, and the payloads' text."""
+    """Add what only the user's machine can look up: each own function's settings, and the payloads' text (cached)."""
     find = cache(find)
     trials = tuple(with_own_function(trial, find) for trial in plan.trials)
     for trial in trials:
@@ -191,7 +192,7 @@ def resolved_plan(plan: Plan, find: Callable[[FunctionName], OwnFunction | None]
 
 
 def with_own_function(trial: Trial, find: Callable[[FunctionName], OwnFunction | None]) -> Trial:
-    """The trial as it will run. Where `find` gives None, the stand-in plays its function."""
+    """The trial as it will run. If `find` gives None, the test function imitates the user's function."""
     if trial.function is None:
         return trial
     name = FunctionName.parse(trial.function)
@@ -272,7 +273,7 @@ def _validate(model: type[S], table: Any, where: str, folder: Path) -> S:
     try:
         return model.model_validate(table, context={"folder": folder})
     except ValidationError as error:
-        # A mistyped key also leaves a key missing, and the mistype is the news.
+        # A mistyped key also leaves a key missing, and the typo is the more useful error.
         first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
         raise InputError(f"{where}: {_complaint(model, first)}") from error
 

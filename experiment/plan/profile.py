@@ -61,7 +61,7 @@ class Profile:
         return math.floor(self.due(elapsed) + 1e-6)
 
     def until(self, elapsed: float) -> "Profile":
-        """Its first `elapsed` seconds."""
+        """The profile's first `elapsed` seconds."""
         if elapsed >= self.duration:
             return self
         index = bisect_right(self.times, elapsed) - 1

@@ -24,6 +24,6 @@ class ProofTable(Keys):
     run: Annotated[str, Field(max_length=100)]
     date: datetime.date
     region: Annotated[str, Field(max_length=100)]
-    account_concurrency: Annotated[int, Field(gt=0)]  # that the function was taken to have
+    account_concurrency: Annotated[int, Field(gt=0)]  # the concurrency that was assumed to be available
     digest: str  # of what was tried, so that the proof lapses when the plan is changed
     trials: Annotated[list[ProofTrial], Field(min_length=1)]

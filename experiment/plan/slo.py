@@ -13,8 +13,8 @@ DEFAULT_WINDOW_S = 3600
 class Slo:
     percentile: float  # 100 is the maximum
     seconds: float
-    window: int = DEFAULT_WINDOW_S  # it must hold for the messages sent in any so many seconds
-    # Messages a second before and after those that are judged. A window can reach into them, and they are on time.
+    window: int = DEFAULT_WINDOW_S  # the bound must hold for the messages sent in any span of this many seconds
+    # Messages a second before and after the judged traffic. A window may include them, and they count as on time.
     before: float = 0
     after: float = 0
 
@@ -36,7 +36,7 @@ class Slo:
 
     @property
     def late_share(self) -> float:
-        """Of the messages in a window, that may be older."""
+        """The share of a window's messages that may be older than the bound."""
         return 1 - self.percentile / 100
 
     @property

@@ -64,7 +64,7 @@ class Slowdown:
 
     @cached_property
     def line(self) -> tuple[tuple[int, float], ...]:
-        """The points, from a concurrency of 0."""
+        """The points, extended back to a concurrency of 0."""
         first, factor = self.points[0]
         return ((0, factor), *self.points) if first == 1 else ((0, 1), (1, 1), *self.points)
 
@@ -86,9 +86,9 @@ class Slowdown:
 
     @cached_property
     def best(self) -> int | None:
-        """The lowest concurrency at which most invocations end in a second. None if more always gives more.
+        """The lowest concurrency that gives the most invocations a second, or None if more always gives more.
 
-        That rate is c / at(c). It only rises or only falls along a line, and on the last it tends to 1 / slope.
+        That rate is c / at(c). It is monotonic between two points, and beyond the last it tends to 1 / slope.
         """
         count, factor = max(self.line, key=lambda point: round(point[0] / point[1], 9))
         slope = self.at(self.points[-1][0] + 1) - self.worst

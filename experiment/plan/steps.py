@@ -14,7 +14,7 @@ MAX_STEPS = 100_000
 
 
 class Step(Keys):
-    """Climb from the rate before (at first, zero) over `ramp`, then stay for `hold`."""
+    """Move from the previous rate (zero at first) to `rate` over `ramp`, then stay there for `hold`."""
 
     rate: Number
     ramp: Seconds | None = None

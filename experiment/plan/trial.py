@@ -26,8 +26,8 @@ MAX_RETRY_WAIT_S = 3600
 
 # A capacity trial's backlog, as multiples of what the pollers are predicted to take.
 FILL_FACTOR = 1.5
-FASTEST_FACTOR = 6.5  # a poller five times faster than predicted, and a backlog still deep at the end
-ENOUGH_WINDOW_S = 30  # the estimator's need; a faster poller is held to this, so that the cost stays bounded
+FASTEST_FACTOR = 6.5  # enough for a poller five times faster than predicted to leave a deep backlog at the end
+ENOUGH_WINDOW_S = 30  # all that the estimator needs; a faster poller gets only this window, to bound the cost
 
 
 class _Trial(Batching, Workload):
@@ -51,12 +51,12 @@ class _Trial(Batching, Workload):
 
     @property
     def mapping(self) -> MappingSetting:
-        """A key that this kind of trial does not take has its default."""
+        """The mapping's setting. A key that this kind of trial does not take has its default."""
         return MappingSetting.model_construct(**{key: getattr(self, key) for key in PROPERTIES if hasattr(self, key)})
 
     @property
     def peak_eps(self) -> float:
-        """The highest rate of sending that is scheduled. A backlog has no schedule, and so 0."""
+        """The highest scheduled rate of sending. It is 0 for a backlog, which has no schedule."""
         return 0
 
     @property
@@ -70,7 +70,7 @@ class _Trial(Batching, Workload):
 
     @property
     def may_fail(self) -> bool:
-        """Whether retries are part of the workload, a tail's timeouts aside."""
+        """Whether retries are part of the workload, not counting those after a slow tail's timeouts."""
         return self.has_failures or self.own_function is not None
 
     @property
@@ -87,11 +87,11 @@ class _Trial(Batching, Workload):
 
     @property
     def concurrency_per_batch(self) -> int:
-        """Of the account's unreserved concurrency, of which a function with a reservation takes none."""
+        """The unreserved concurrency that one batch takes. An own function with reserved concurrency takes none."""
         return 1 if self.own_function and self.own_function.reserved_concurrency else self.invocations_per_batch
 
     def measured_span(self, first_start: float, last_end: float) -> tuple[float, float]:
-        """When the pollers had work that counts, from the times of the first invocation and the last."""
+        """The span of time that is measured, given the first invocation's start and the last one's end."""
         return first_start, last_end
 
     @property
@@ -101,7 +101,7 @@ class _Trial(Batching, Workload):
 
     @property
     def max_invocation_s(self) -> float:
-        """A tail ends at the timeout, and nothing else bounds a real function or one that slows under load."""
+        """The longest invocation. The timeout cuts off a tail, and alone bounds an own function or a slowdown."""
         is_unbounded = self.own_function or self.slowdown
         return self.timeout_s if is_unbounded else min(self.max_invocation(self.batch), self.timeout_s)
 
@@ -112,7 +112,7 @@ class _Trial(Batching, Workload):
 
     @property
     def timeout_s(self) -> int:
-        """Of the function that the mapping invokes: the stand-in or the relay."""
+        """The timeout of the function that the mapping invokes: the test function or the relay."""
         if own := self.own_function:
             roomy = min(limits.MAX_TIMEOUT_S, own.timeout + RELAY_MARGIN_S)
             return max(own.timeout, min(roomy, self.visibility_timeout or roomy))
@@ -136,7 +136,7 @@ class _Trial(Batching, Workload):
         return {"name": self.name, "kind": self.kind} | table
 
     def canonical_table(self, max_steps: int) -> dict[str, Any]:
-        """`table()`, the same however the plan spelled it, with a profile of more steps as a digest."""
+        """`table()`, the same however the plan spelled it. A profile of more than `max_steps` becomes a digest."""
         return self.table()
 
     @model_validator(mode="after")
@@ -194,12 +194,12 @@ class Capacity(_Trial):
 
     @property
     def warm_up_s(self) -> float:
-        """From the first invocation until the measurement may start."""
+        """The time from the first invocation until the measurement may start."""
         return self.cycle_s + self.init + 2
 
     @property
     def measure_s(self) -> float:
-        """The window, stretched to three whole cycles, and a fourth that closes them."""
+        """The measuring window, lengthened if need be to hold three whole cycles and a fourth that closes them."""
         return max(self.window, 4 * self.cycle_s)
 
     @property
@@ -211,11 +211,11 @@ class Capacity(_Trial):
         return first_start + self.warm_up_s, first_start + self.load_s
 
     def fill_count(self, predicted: float) -> int:
-        """What is sent before the mapping is enabled. Top-ups may follow, to `max_messages` in all."""
+        """The messages sent before the mapping is enabled. Top-ups may follow, up to `max_messages` in all."""
         return self._backlog(FILL_FACTOR * predicted * self.load_s)
 
     def max_messages(self, predicted: float) -> int:
-        """At most, the probe's aside. `predicted` is the highest prediction, in events a second per poller."""
+        """The most messages that are sent. `predicted` is the highest prediction, in events a second per poller."""
         enough_s = self.warm_up_s + max(min(self.window, ENOUGH_WINDOW_S), 4 * self.cycle_s) + 1
         return max(self.fill_count(predicted), self._backlog(FASTEST_FACTOR * predicted * enough_s))
 
@@ -251,7 +251,8 @@ class Spike(_Trial, MappingSetting):
 
     kind: Literal["spike"] = "spike"
     slo: SloText | None = None
-    baseline: Annotated[Number, within(0, MAX_RATE)] | None = None  # around the profile in production; it is not sent
+    # The rate before and after the profile in production. It counts towards the SLO, but is not sent.
+    baseline: Annotated[Number, within(0, MAX_RATE)] | None = None
     drain: Annotated[Seconds, within(0, MAX_SECONDS, format_duration)] | None = None  # to wait for an empty queue
     profile: Steps
 
@@ -271,7 +272,7 @@ class Spike(_Trial, MappingSetting):
 
     @property
     def drain_s(self) -> float:
-        """By default, long enough that a message still waiting has surely missed the SLO, and for retries."""
+        """The wait for an empty queue. By default it allows for retries, and for a message to surely miss the SLO."""
         if self.drain is not None:
             return self.drain
         fails = self.may_fail or self.times_out

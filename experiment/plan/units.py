@@ -40,7 +40,7 @@ _NUMBERS = {
 
 
 def plain_number(text: str, mark: str) -> str | None:
-    """As Python spells it, or None unless the text is a number of zero or more with this decimal mark."""
+    """The text as Python spells a number, or None unless it is a number of zero or more with this decimal mark."""
     match = _NUMBERS[mark].fullmatch(text)
     if not match:
         return None
@@ -49,7 +49,7 @@ def plain_number(text: str, mark: str) -> str | None:
 
 
 def refuse_ambiguous(text: str, doubtful: str) -> None:
-    """`doubtful` holds the marks that, before exactly three digits, could as well group thousands as start decimals."""
+    """Refuse a number like 1,500 if its mark is in `doubtful`: the mark could group thousands or start decimals."""
     if (match := re.fullmatch(r"\+?([1-9]\d{0,2})([.,])(\d{3})", text)) and match[2] in doubtful:
         whole, _, fraction = match.groups()
         small = f"{whole}.{fraction}0" if fraction.strip("0") else whole
@@ -57,7 +57,7 @@ def refuse_ambiguous(text: str, doubtful: str) -> None:
 
 
 def _decimal(text: str, *, doubtful: str = "", signed: bool = False) -> Decimal:
-    """Where both marks can read the text and neither is doubtful, the point is the decimal one."""
+    """Parse a number. If it reads with either decimal mark, and is not refused as ambiguous, the point is the mark."""
     text = text.strip()
     digits = text.removeprefix("-") if signed else text
     refuse_ambiguous(digits, doubtful)
@@ -72,7 +72,7 @@ def _decimal(text: str, *, doubtful: str = "", signed: bool = False) -> Decimal:
 
 
 def parse_decimal(text: str, *, signed: bool = True) -> float:
-    """A figure that is expected to have decimals, so that 1.125 is no doubtful thousand."""
+    """Parse a figure that is expected to have decimals, so that 1.125 is not refused as ambiguous."""
     return float(_decimal(text, signed=signed))
 
 
@@ -122,7 +122,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_size(size: int) -> str:
-    """Exact, so that `parse_size` gives the same number back."""
+    """Format a size exactly, so that `parse_size` gives the same number back."""
     unit, factor = next(pair for pair in (("MB", MB), ("KB", KB), ("B", 1)) if size % pair[1] == 0)
     return f"{size // factor}{unit}"
 
@@ -132,7 +132,7 @@ def format_megabytes(megabytes: int) -> str:
 
 
 def format_duration(seconds: float) -> str:
-    """Exact to the microsecond, so that `parse_duration` gives the same number back."""
+    """Format a duration to the microsecond, so that `parse_duration` gives the same number back."""
     for unit, factor in (("h", 3600), ("m", 60)):
         if seconds > factor and seconds % factor == 0:
             return f"{seconds // factor:.0f}{unit}"

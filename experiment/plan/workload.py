@@ -31,7 +31,7 @@ _NO_TIME = Durations(0, 0)
 _MAX_GROUPS = 10**9
 MAX_FAILING = 0.5
 _RARE_SIGMAS = 5
-_UNLESS_ZERO = Field(exclude_if=lambda value: not value)  # a plan spells these only where it has them
+_UNLESS_ZERO = Field(exclude_if=lambda value: not value)  # a plan writes out these keys only if they are not zero
 
 Failing = Annotated[Share, within(0, MAX_FAILING, format_share), _UNLESS_ZERO]
 
@@ -40,19 +40,20 @@ class Workload(Keys):
     size: Annotated[SizesText, within(1, limits.MAX_MESSAGE_BYTES, format_size)]
     duration: DurationsText = _NO_TIME  # of each invocation
     per_message: DurationsText = _NO_TIME  # added for each message of a batch
-    slowdown: SlowdownText | None = None  # it multiplies both, by the concurrency at which an invocation starts
+    slowdown: SlowdownText | None = None  # multiplies both times, by its factor for the concurrency at the start
     memory: Annotated[Megabytes, within(limits.MIN_MEMORY_MB, limits.MAX_MEMORY_MB, format_megabytes)] = (
         limits.MIN_MEMORY_MB
     )
     init: Annotated[Seconds, within(0, limits.MAX_INIT_S, format_duration)] = 0
     groups: Annotated[Count, within(1, _MAX_GROUPS)] | None = None  # of a FIFO queue
     hot_groups: HotGroupsText | None = None
-    record_failures: Failing = 0  # of the records delivered, reported in a partial batch response
-    errors: Failing = 0  # of the invocations, which fail whole
+    record_failures: Failing = 0  # the share of delivered records that a partial batch response reports as failed
+    errors: Failing = 0  # the share of invocations that fail as a whole
     backlog: Annotated[Count, _UNLESS_ZERO] = 0  # messages that already wait when the profile starts
     delay: Annotated[WholeSeconds, within(0, limits.MAX_DELAY_S, format_duration), _UNLESS_ZERO] = 0  # DelaySeconds
-    function: FunctionText | None = None  # the user's own; where it is not invoked, the keys above play it
-    payloads: Payloads | None = None  # they give `size`
+    # The user's own; where it is not invoked, the keys above describe its imitation.
+    function: FunctionText | None = None
+    payloads: Payloads | None = None  # real message bodies, whose sizes replace `size`
 
     @property
     def mean_size(self) -> int:
@@ -64,7 +65,7 @@ class Workload(Keys):
 
     @property
     def has_tail(self) -> bool:
-        """Whether percentiles or a slowdown give the function's time. Their timeouts are part of the workload."""
+        """Whether percentiles or a slowdown give the function's time. If so, timeouts are part of the workload."""
         return bool(self.duration.percentiles or self.per_message.percentiles or self.slowdown)
 
     @property
@@ -72,15 +73,15 @@ class Workload(Keys):
         return bool(self.record_failures or self.errors)
 
     def named_invocation(self, batch: int) -> float:
-        """The longest time that is spelled out. A tail may reach past the timeout, but this may not."""
+        """The longest invocation that the plan spells out. A tail may pass the timeout, but this time may not."""
         each = self.per_message
         rest = each.mean if each.percentiles else each.high
         return self.duration.named[-1] + each.named[-1] + (batch - 1) * rest
 
     def max_invocation(self, batch: int, slowed: float | None = None) -> float:
-        """The longest time to plan for. Not every message of a batch is in the tail: one is, and the rest are slow.
+        """The longest invocation to plan for. One message of the batch is taken to be in the tail, and the rest slow.
 
-        Unless the factor of its slowdown is given, that is the highest that is spelled out.
+        `slowed` is the slowdown's factor. By default it is the highest that the plan spells out.
         """
         each = self.per_message
         all_slowest = batch * each.high
@@ -93,7 +94,7 @@ class Workload(Keys):
         return self.slowdown.at(concurrency) if self.slowdown else 1
 
     def slower(self, factor: float) -> Self:
-        """With every time of an invocation multiplied, its cold start aside."""
+        """This workload with its invocation times multiplied by `factor`. The cold start is unchanged."""
         times = {"duration": self.duration.times(factor), "per_message": self.per_message.times(factor)}
         return self.model_copy(update=times)
 

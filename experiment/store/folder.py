@@ -54,7 +54,7 @@ class Resources(_Record):
     mapping: str  # its UUID
     expiry_function: str
     probe_url: str | None = None  # a queue that nothing reads, on which a spike tries its peak
-    own_function: str | None = None  # the user's, which `function` relays to. It is no part of the stack
+    own_function: str | None = None  # the user's function, which `function` relays to; it is not in the stack
 
 
 class AttemptRecord(_Record):
@@ -65,7 +65,7 @@ class AttemptRecord(_Record):
     stack: str
     phase: Phase = "planned"
     resources: Resources | None = None
-    guard_concurrency: int | None = None  # reserved by preflight to protect the account; its throttles void the trial
+    guard_concurrency: int | None = None  # set by preflight to protect the account; throttles make the trial invalid
     asked: dict[str, Any] = {}  # settings under AWS's names, as deployed...
     read_back: dict[str, Any] = {}  # ...and as AWS reported them afterwards
     created_at: float | None = None
@@ -77,7 +77,7 @@ class AttemptRecord(_Record):
     minimum_unseen: bool = False  # a spike was sent before ProvisionedPollers had shown its minimum
     sending: SendSummary | None = None
     sent_s: float | None = None  # a search stopped sending this far into the profile
-    unsettled: bool = False  # the budget stopped it there, before its logs had settled the outcome
+    unsettled: bool = False  # the budget stopped the sending before the logs had settled the outcome
     backlog: int = 0  # messages sent to the queue before a spike's profile, which `sending` leaves out
     backlog_client: ClientName | None = None  # what sent them
     probed: int = 0  # messages sent to the probe queue
@@ -96,11 +96,11 @@ class AttemptRecord(_Record):
 
 
 class SearchRecord(_Record):
-    """What `prove` was asked. Its trials differ only in how their mappings scale."""
+    """What `prove` was asked. The search's trials differ only in how their mappings scale."""
 
     max_pollers: int | None  # None: a cap on concurrency rules provisioned mode out
     max_concurrency: int | None  # of default mode
-    # These three are for a month's cost. Without peaks, the profile fills the month.
+    # These three give a month's cost. Without `peaks_per_month`, the profile repeats all month.
     baseline: float = 0
     peaks_per_month: float | None = None
     prices: Prices = Prices()
@@ -112,7 +112,7 @@ class SearchRecord(_Record):
 
 
 class SpikeAges(_Record):
-    """How a spike's messages fared, when the scaler's first step came so long after it began."""
+    """A spike's predicted message ages, if the scaler takes its first step `first_step_s` after the spike begins."""
 
     first_step_s: float
     p50_s: float
@@ -148,7 +148,7 @@ class RunRecord(_Record):
 
     @property
     def unfinished(self) -> list[AttemptRecord]:
-        """Those whose stacks may exist."""
+        """The attempts whose stacks may exist."""
         return [trial for trial in self.trials if trial.phase not in ("planned", "done")]
 
     @property
@@ -177,18 +177,18 @@ class RunFolder:
         record = read_record(path)
         plan = read_plan(path / "plan.toml")
         recorded = [(trial.id, trial.name) for trial in record.trials]
-        # A run that was killed within `add` has a last trial that is not on record, and so was never started.
+        # A run killed during `add` has a last trial in its plan that is not in the record, and so was never started.
         for known in (plan, replace(plan, trials=plan.trials[:-1])):
             if [(attempt.id, attempt.name) for attempt in known.attempts] == recorded:
                 return cls(path, known, record)
         raise InputError(f"{path / 'plan.toml'} no longer lists the trials that were run; restore it")
 
     def attempts_for(self, trial: Trial) -> list[Attempt]:
-        """What a further trial's attempts would be called."""
+        """The attempts, with their ids and names, that a further trial would get."""
         return self._plan_with(trial).attempts[len(self.record.trials) :]
 
     def add(self, attempts: Sequence[Attempt], templates: dict[str, str]) -> None:
-        """Gain one trial, given all of its attempts. `run.json` is written last, and decides whether it was gained."""
+        """Add one trial, given all of its attempts. `run.json` is written last, and commits the addition."""
         plan = self._plan_with(attempts[0].trial)
         if [replace(attempt, guard_concurrency=None) for attempt in attempts] != self.attempts_for(attempts[0].trial):
             raise ValueError("these are not the attempts that `attempts_for` gives")
@@ -218,7 +218,7 @@ def write_templates(path: Path, templates: dict[str, str]) -> None:
 
 
 def read_record(path: Path) -> RunRecord:
-    """A folder's `run.json`, whatever state the rest is in."""
+    """Read a folder's `run.json`, whatever state the rest of the folder is in."""
     try:
         return RunRecord.model_validate(read_versioned(path / "run.json"))
     except ValidationError as error:

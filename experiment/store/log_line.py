@@ -2,7 +2,7 @@
 
     pb1 <environment> <sequence> <start> <end> <numbers> <waits> <receives> [sizes=] [failures=] [returned=] [error=]
 
-`sequence` counts an environment's invocations from 1. `start` and `end` are epoch microseconds on Lambda's clock.
+`sequence` counts an execution environment's invocations from 1. `start` and `end` are Lambda's epoch microseconds.
 The next three are comma lists with one item for each message: its number, the start in milliseconds less its
 `SentTimestamp` (shorter than the timestamp, and as exact), and its receive count.
 
@@ -40,7 +40,7 @@ def parse_lines(lines: Iterable[str]) -> pl.DataFrame:
 
 
 def merged(known: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
-    """Two tables as `parse_lines` gives them. Only the rows that overlap are copied: a table can be 1 GB."""
+    """Merge two tables from `parse_lines`. Only the rows that overlap are copied, since a table can be 1 GB."""
     if known.is_empty() or found.is_empty():
         return found if known.is_empty() else known
     earlier = int((known["start"] < found["start"][0] - _ROUNDING_S).sum())

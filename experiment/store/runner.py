@@ -10,11 +10,13 @@ from pathlib import Path
 
 from experiment.store.folder import stack_name
 
-RUNNER = "runner"  # stands where an attempt's id would, in the names of its stack and its template
+RUNNER = "runner"  # takes the place of an attempt's id in the names of the runner's stack and template
 MARKER = "runner.json"  # in a run folder, while its runner may exist
-# The pinned versions were chosen for this Python. The image aws/codebuild/standard:7.0 has 3.11 to 3.14.
+# The runner uses this machine's Python, for which the pinned versions were chosen. The image aws/codebuild/standard:7.0
+# has 3.11 to 3.14.
 PYTHON = "{}.{}".format(*min(sys.version_info[:2], (3, 14)))
-BOUNDARY_VARIABLE = "POLLERBENCH_RUNNER_BOUNDARY"  # on the host: the ARN of a boundary that the runner's stack made
+# Set on the host to the ARN of the permissions boundary that the runner's stack made, if it made one.
+BOUNDARY_VARIABLE = "POLLERBENCH_RUNNER_BOUNDARY"
 MAX_BUILD_MINUTES = 2_160
 QUEUE_MINUTES = 30  # a new account runs one build of a size at a time
 START_MINUTES = 10  # allowed for starting the host and installing
@@ -31,7 +33,10 @@ BUNDLE_DAYS, FOLDER_DAYS = 1, 14  # the bundle may hold payloads; the folder las
 
 @dataclass(frozen=True)
 class Machine:
-    """Its loads are allowances: two vCPUs for each sender, and half the baseline bandwidth of EC2's like instance."""
+    """A CodeBuild machine size.
+
+    Its limits are estimates: two vCPUs for each sender, and half the baseline bandwidth of a similar EC2 instance.
+    """
 
     name: str  # as CodeBuild's quotas call it
     compute_type: str
@@ -51,7 +56,7 @@ MACHINES = (
 
 
 def machine_for(eps: float, megabits: float, messages: int) -> Machine:
-    """The smallest that carries the load, or else the largest."""
+    """The smallest machine that can carry the load, or else the largest."""
     fitting = (m for m in MACHINES if eps <= m.max_eps and megabits <= m.max_megabits and messages <= m.max_messages)
     return next(fitting, MACHINES[-1])
 
@@ -67,7 +72,7 @@ class Build:
 
 
 def runner_stack(run_id: str) -> str:
-    """Also the name of its project, and the end of its role's."""
+    """The runner's stack name, which also names its CodeBuild project and ends its role's name."""
     return stack_name(run_id, RUNNER)
 
 
@@ -76,7 +81,7 @@ def is_runner(stack: str) -> bool:
 
 
 def is_unfetched(folder: Path) -> bool:
-    """The marker is empty until the runner's results are in the folder."""
+    """Whether the runner's results have yet to be fetched. The marker file is empty until they are in the folder."""
     marker = folder / MARKER
     return marker.exists() and not marker.stat().st_size
 

@@ -1,4 +1,4 @@
-"""The generator's account of what it sent."""
+"""The generator's record of what it sent."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -25,7 +25,7 @@ class SendSecond:
     requests: int = 0  # calls made, retries included
     retries: int = 0
     throttled: int = 0  # calls that SQS throttled
-    lateness_ms: float = 0  # of the request that left latest after its time
+    lateness_ms: float = 0  # how late the most delayed request left
     latency_ms: float = 0  # the mean time to a reply
     cpu: float = 0  # the busiest sender's share of one core
 
@@ -46,7 +46,8 @@ class SendSummary:
     failed: int = 0
     lateness_ms: Lateness = Lateness()
     seconds: float = 0
-    problems: tuple[Problem, ...] = ()  # any of them voids the trial: it fell behind, lost a worker, failed to send
+    # Any problem makes the trial invalid: the generator fell behind, lost a worker or failed to send.
+    problems: tuple[Problem, ...] = ()
     client: ClientName | None = None  # None for a simulation, or where it was not recorded
 
     @property

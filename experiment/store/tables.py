@@ -15,7 +15,7 @@ import polars as pl
 from experiment.errors import InputError
 from experiment.store.files import write_atomically
 
-# Either one shows that a file has a checksum, so that damage to the other does not switch the check off.
+# A file has a checksum if it holds either of these, so that damage to one does not switch the check off.
 _KEY, _LABEL = b"pollerbench.checksum", b"sha256-of-file:"
 _BLANK = b"0" * 64
 
@@ -32,11 +32,11 @@ class DamagedTable(InputError):
 class StoredTable:
     name: str
     schema: pl.Schema
-    possible: tuple[pl.Expr, ...] = ()  # true of every row
+    possible: tuple[pl.Expr, ...] = ()  # conditions that every row of an undamaged table meets
     optional: tuple[str, ...] = ()  # columns that may be null, or absent
 
     def whole(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """With this table's columns and types."""
+        """The frame with exactly this table's columns and types."""
         absent = {name: pl.lit(None) for name in self.optional if name not in frame.columns}
         return frame.with_columns(**absent).select(self.schema.names()).cast(self.schema)
 
@@ -47,7 +47,7 @@ class StoredTable:
         write_atomically(self.path(folder), _with_checksum(buffer.getvalue()))
 
     def read(self, folder: Path) -> pl.DataFrame:
-        """Empty when the trial did not get far enough to write it."""
+        """Read the table. It is empty if the trial did not get far enough to write it."""
         path = self.path(folder)
         if not path.exists():
             return self.schema.to_frame()
@@ -67,7 +67,7 @@ class StoredTable:
         return folder / f"{self.name}.parquet"
 
     def _columns(self, content: bytes) -> pl.DataFrame:
-        """Each in one piece, which NumPy can use without a copy. One that holds only nulls is left out."""
+        """Read each column into one chunk, which NumPy can use without a copy. Leave out all-null optional columns."""
         scan = pl.scan_parquet(content)
         columns = (scan.select(name).collect().to_series() for name in scan.collect_schema())
         return pl.DataFrame([one.rechunk() for one in columns if one.count() or one.name not in self.optional])

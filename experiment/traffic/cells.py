@@ -1,4 +1,4 @@
-"""A column's texts, and those as numbers. A spelling is chosen for the whole column, never cell by cell."""
+"""A column's cells as text, and their reading as numbers. One number format is chosen for the whole column."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -47,7 +47,7 @@ class Cells:
         return BadCell(f"{self.place(self.rows[int(index)])}: {self.texts[int(index)][:60]!r} {reason}", index)
 
     def each(self, keys: pl.Series, read: Callable[[str], float]) -> Floats:
-        """Python reads each distinct key once, and refuses one with a ValueError. A null key gives NaN."""
+        """Call `read` once for each distinct key; it refuses a key with a ValueError. A null key gives NaN."""
         distinct, values = keys.drop_nulls().unique(maintain_order=True), []
         for key in distinct:
             try:
@@ -58,7 +58,7 @@ class Cells:
 
 
 def words(text: str) -> str:
-    """In lower case, so that `msgsPerSec` and `msgs/sec` read alike. CloudWatch's `[avg: 28,500]` is left out."""
+    """The text as lower-case words, so `msgsPerSec` and `msgs/sec` match, without CloudWatch's `[avg: 28,500]`."""
     text = re.sub(r"\[\w+: [^\]%]*\]", "", text[:2000]).replace("/", " per ").replace("%", " percent ")
     return " ".join(re.findall(r"[a-z]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", text).lower()))
 
@@ -71,7 +71,7 @@ def unit_of(cells: Cells) -> str:
 
 
 def numbers(cells: Cells) -> Floats:
-    """NaN where a cell is empty."""
+    """The column's numbers, with NaN where a cell is empty."""
     texts = cells.texts.str.strip_suffix(unit_of(cells)).str.strip_chars_end()
     decimal_commas = texts.str.contains(",", literal=True).any() or not cells.point_first
     readings = possible(lambda mark: _numbers(cells, texts, mark), ".," if decimal_commas else ".")
@@ -83,7 +83,7 @@ def numbers(cells: Cells) -> Floats:
 
 
 def possible(read: Callable[[str], Floats], spellings: Iterable[str]) -> list[Floats]:
-    """The column in each spelling that fits all of it. If none does, the one that got furthest says why."""
+    """Read the column in each spelling that fits all of it. If none does, raise the error that came furthest down."""
     readings, failures = [], []
     for spelling in spellings:
         try:
@@ -96,7 +96,7 @@ def possible(read: Callable[[str], Floats], spellings: Iterable[str]) -> list[Fl
 
 
 def _numbers(cells: Cells, texts: pl.Series, mark: str) -> Floats:
-    """polars takes the bare digits, and the one grammar for a number takes the rest."""
+    """polars converts plain numbers, and `plain_number` reads the rest."""
 
     def read(text: str) -> float:
         quantity = QUANTITY.fullmatch(text) if len(text) < 40 else None

@@ -15,7 +15,7 @@ NOT_SUM = "is not the Sum statistic, the only one that counts messages"
 _COUNTING = re.compile(r"^invocations$|\brequest count\b|number of messages published|incoming records")
 _SURELY_TRAFFIC = re.compile(r"number of messages sent|^rate$")
 TRAFFIC_NAME = re.compile(r"\b(rate|[ermtq]ps|per s\w*|sent|messages|msgs|events|requests|count|sum|traffic)\b")
-# In a label, such a word may be part of a queue's name. In a metric's own name it settles the matter.
+# In a user's label, these words may be part of a queue's name. In a metric's own name, they rule out traffic.
 _OTHER_NAME = re.compile(r"\b(errors?|fail\w*|latency|size|bytes|age|duration|visible|depth|throttles|concurrency)\b")
 _NEVER_TRAFFIC = re.compile(
     r"approximate (number|age) of|number of empty receives|sent message size|concurrent executions|provisioned pollers"
@@ -24,7 +24,7 @@ _NEVER_TRAFFIC = re.compile(
 
 
 def refusal(column: Column, unit: str = "") -> str | None:
-    """Why no option can make the column traffic. `unit` is that of its cells, in words."""
+    """Why no option can make the column traffic, or None if it may be. `unit` is its cells' unit, in words."""
     heading = f"{column.heading} {unit}".strip()
     if _NEVER_TRAFFIC.search(heading) or (column.is_metric and _OTHER_NAME.search(heading)):
         return "is not a number of messages arriving"
@@ -36,7 +36,7 @@ def refusal(column: Column, unit: str = "") -> str | None:
 
 
 def choose(columns: list[Column], wanted: Sequence[str], *, told: bool) -> list[Column]:
-    """`told` is whether the user said what the values are, which vouches for a file's only column."""
+    """The traffic's columns. `told` is whether the user gave --values, in which case a file's only column is taken."""
     if not columns:
         raise InputError(f"no row has both a time and a number, like 0,500 under time,rate. {OR_EVENTS}")
     if not wanted:

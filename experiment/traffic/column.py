@@ -13,11 +13,11 @@ MAX_COLUMNS = 1_000
 @dataclass(frozen=True)
 class Column:
     name: str
-    load: Callable[[], tuple[Cells, Cells]]  # its times and its values; only a chosen column is read in full
+    load: Callable[[], tuple[Cells, Cells]]  # loads its times and values; only a chosen column is read in full
     heading: str = ""  # all that describes it, in lower-case words
     aliases: tuple[str, ...] = ()  # what else --column may call it
     number: int | None = None  # in a table, from 1
-    is_series: bool = False  # one of several like things, whose names are no reason to prefer one
+    is_series: bool = False  # one of several series of the same kind, so its name does not show which is wanted
     is_default: bool = False
     is_log: bool = False  # it has a row for each message
     is_metric: bool = False  # the heading is a metric's own name, and not a label that somebody chose

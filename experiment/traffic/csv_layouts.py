@@ -98,7 +98,7 @@ def _cloudwatch(table: CsvTable) -> list[Column] | None:
 
 
 def _locust(table: CsvTable) -> list[Column] | None:
-    """`--csv`'s history. Its clock drifts, so a second may be there twice."""
+    """The history file of Locust's `--csv`. Locust's clock drifts, so a second may appear twice."""
     method, name, rate = table.find("Type"), table.find("Name"), table.find("Requests/s")
     if method is None or name is None or rate is None or table.find("User Count") is None:
         return None
@@ -119,7 +119,7 @@ def _locust(table: CsvTable) -> list[Column] | None:
 
 
 def _k6(table: CsvTable) -> list[Column] | None:
-    """`--out csv`: a row for each sample of each metric."""
+    """k6's `--out csv`: a row for each sample of each metric."""
     metric = table.find("metric_name")
     if metric is None or table.find("metric_value") is None or table.find("scenario") is None:
         return None
@@ -142,6 +142,6 @@ def _jmeter(table: CsvTable) -> list[Column] | None:
 
 
 def whole_or_by_label(whole: Column, labels: pl.Series) -> list[Column]:
-    """Unaided, all of a log's labels count."""
+    """The whole log as the default column, and a column for each label, which --column can choose."""
     parts = split(whole, labels) if labels.n_unique() <= MAX_COLUMNS else []
     return [replace(whole, is_default=True), *(replace(part, heading="", is_log=True) for part in parts)]

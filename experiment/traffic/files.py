@@ -25,7 +25,8 @@ from experiment.traffic.times import seconds
 
 MAX_BYTES = 100 * MB
 _DETECTED_BYTES = 100_000
-_BINARY_GATLING = re.compile(rb"\x00{4}[\x05-\x20]3\.\d+\.\d")  # a run's record, and its version as a counted string
+# The start of a run's record, and a length-prefixed version.
+_BINARY_GATLING = re.compile(rb"\x00{4}[\x05-\x20]3\.\d+\.\d")
 
 
 def read_traffic(
@@ -37,7 +38,7 @@ def read_traffic(
     dates: Dates | None = None,
     batch: int | None = None,
 ) -> Recording:
-    """Several `columns` are added. A function's invocations are messages only if the mapping's `batch` is 1."""
+    """Read a traffic file, adding up `columns`. Invocations count as messages only if the mapping's `batch` is 1."""
     try:
         chosen = choose(_columns(path, events=values == "event"), columns, told=values is not None)
         series, readings = _read(chosen, values, dates, batch)
@@ -47,7 +48,7 @@ def read_traffic(
 
 
 def _content(path: Path) -> bytes:
-    """In UTF-8, with Unix's line ends."""
+    """The file's content in UTF-8, with Unix line ends."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -60,7 +61,7 @@ def _content(path: Path) -> bytes:
     # Trying every encoding on all of a large file takes seconds. This cut splits no character, in UTF-16 either.
     cut = (content.find(b"\n", _DETECTED_BYTES) + 1) // 2 * 2
     matches = charset_normalizer.from_bytes(content[: cut or None], threshold=0.5, cp_exclusion=["ascii"])
-    # A table has too few words to tell a language by, and what decodes as UTF-8 hardly ever is anything else.
+    # A table has too few words to detect a language from, and what decodes as UTF-8 is hardly ever anything else.
     found = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if found is None or content.startswith(b"PK\x03\x04"):
         raise InputError('not text; unpack it, or in a spreadsheet save it as "CSV UTF-8"')
@@ -109,7 +110,7 @@ def _read(columns: list[Column], values: Values | None, dates: Dates | None, bat
 
 
 def _added(parts: list[tuple[float, Series]]) -> Series:
-    """Each with the time at which it starts."""
+    """Add up several series, each given with the time at which it starts."""
     if len(parts) == 1:
         return parts[0][1]
     origin = min(start for start, _ in parts)

@@ -1,4 +1,4 @@
-"""The answers of the AWS CLI and of Prometheus."""
+"""Traffic in JSON: the output of the AWS CLI and of Prometheus."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -37,7 +37,7 @@ def json_columns(content: bytes) -> list[Column]:
 
 
 def _metric_data(document: Any) -> list[Column]:
-    """The CLI lists a query once for each page of its answer, and only the last page says whether it is whole."""
+    """The CLI lists a query once for each page of its answer, and only the last page says whether it is complete."""
     pages: dict[tuple[str, str], list[Any]] = {}
     for result in document["MetricDataResults"]:
         pages.setdefault((str(result["Id"]), str(result.get("Label", result["Id"]))), []).append(result)
@@ -69,7 +69,7 @@ def _statistics(document: Any) -> list[Column]:
 
 
 def _prometheus(document: Any) -> list[Column]:
-    """Only a raw metric keeps its name."""
+    """Prometheus's query_range. Only a raw metric keeps its `__name__`; the result of an expression has none."""
     columns = []
     for number, result in enumerate(document["data"]["result"], 1):
         labels = {key: str(value) for key, value in result["metric"].items()}

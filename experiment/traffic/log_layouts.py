@@ -19,7 +19,7 @@ def log_columns(content: bytes) -> list[Column] | None:
 
 
 def _gatling(head: str, content: bytes) -> list[Column] | None:
-    """simulation.log, while it was text. Its other rows are of users and groups. A request counts at its start."""
+    """Gatling's simulation.log in its older, text format. Only REQUEST rows count, each at its start time."""
     if not re.search(r"^(RUN|USER)\t.*\t\d{13}\b", head, re.MULTILINE):
         return None
     rows = _matching(content, r"^REQUEST\t(?:.*\t)?(?P<name>[^\t]*)\t(?P<time>\d{13})\t\d{13}\t(?:OK|KO)")
@@ -35,11 +35,11 @@ def _load_balancer(head: str, content: bytes) -> list[Column] | None:
 
 
 def _k6(head: str, content: bytes) -> list[Column] | None:
-    """`--out json`: a line for each sample of each metric. The order of its keys varies between versions."""
+    """k6's `--out json`: a line for each sample of each metric. The order of its keys varies between versions."""
     if not re.match(r'\{(?=.*"type": ?"(Metric|Point)")(?=.*"metric": ?")(?=.*"data": ?\{)', head):
         return None
     rows = _matching(content, r'"data": ?\{"time": ?"(?P<time>[^"]+)"', metric=r'"metric": ?"([^"]+)"')
-    rows = rows.drop_nulls("metric")  # of a last line that was cut off
+    rows = rows.drop_nulls("metric")  # a last line that was cut off has no metric
     return k6_metrics(_column("time", rows), rows["metric"])
 
 

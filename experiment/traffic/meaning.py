@@ -24,7 +24,7 @@ _MAX_SEND_BATCH = 10
 
 
 def rate_period(heading: str) -> float | None:
-    """The seconds that a heading's rate is per."""
+    """The period, in seconds, of the rate that a heading names: 60 for "per minute". None if it names no rate."""
     for unit, length in _UNITS.items():
         if match := re.search(rf"\bper (?:([1-9]\d{{0,5}}) )?({unit})\b", heading):
             return int(match[1] or 1) * length
@@ -36,7 +36,7 @@ def factor(heading: str) -> float:
 
 
 def values_of(column: Column, steps: Floats, amounts: Floats, given: Values | None, batch: int | None) -> Values:
-    """The error that it raises continues a sentence about the column."""
+    """What kind of values the column holds. An error's message is written to follow the column's name."""
     heading = column.heading
     is_sum = column.statistic == "Sum" and not rate_period(heading)
     if is_sum and given not in (None, "count"):
@@ -63,7 +63,7 @@ def values_of(column: Column, steps: Floats, amounts: Floats, given: Values | No
 def _inferred(column: Column, steps: Floats, amounts: Floats) -> Values | None:
     heading, changes = column.heading, np.diff(amounts)
     of_queue = bool(QUEUE_METRIC.search(heading))
-    # Beside CloudWatch's own Sum, words of a rate may only be part of the queue's name.
+    # In a heading of CloudWatch's Sum, words that suggest a rate may only be part of the queue's name.
     if rate_period(heading) and not (of_queue and re.search(r"\bsum\b", heading)):
         return "rate"
     if re.search(r"\bi?rate\(", column.name):
@@ -76,11 +76,11 @@ def _inferred(column: Column, steps: Floats, amounts: Floats) -> Values | None:
     if keeps_rising and re.search(r"\btotal\b", heading):
         return None
     is_rate = bool(rate_period(heading) or re.search(r"\brate\b", heading))
-    # No average or maximum of what one call sends is above a batch.
+    # One call sends at most a batch, so a larger value cannot be an average or a maximum, and must be a sum.
     is_count = bool(re.search(r"\b(sum|count|total|invocations)\b", heading)) or (
         of_queue and amounts.max(initial=0) > _MAX_SEND_BATCH
     )
-    if is_rate and re.search(r"\bper\b", heading):  # of something that is no known time
+    if is_rate and re.search(r"\bper\b", heading):  # a rate per something that is not a known unit of time
         return None
     if len(steps) and (steps == 1).all():
         return "rate"

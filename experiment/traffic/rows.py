@@ -14,7 +14,7 @@ from experiment.traffic.series import DAY_S, Reading, Series, Values
 
 
 def of_events(column: Column, times: Floats) -> tuple[Series, Reading]:
-    """Counted by the second, unless the times are no finer than minutes, hours or days."""
+    """Count events by the second, or by the minute, hour or day if the times are no finer than that."""
     period = next((length for length in (DAY_S, 3600, 60) if not (times % length).any()), 1)
     starts, counts = np.unique(np.floor(times), return_counts=True)
     return Series.of_counts(starts, counts, period), Reading(column.name, "event", period)
@@ -46,7 +46,7 @@ def of_values(
 
 
 def _in_order(stamps: Cells, times: Floats, amounts: Floats) -> tuple[Floats, Floats]:
-    """Oldest first. A row that is there twice counts once, unless all are ones, as in a log."""
+    """Sort the rows, oldest first. A duplicate row counts once, but is refused if every value is 1, as in a log."""
     order = np.argsort(times, kind="stable")
     times, amounts = times[order], amounts[order]
     again = np.diff(np.round(times - times[0], 3), prepend=-1) == 0
@@ -74,7 +74,7 @@ def _are_months(times: Floats) -> bool:
 
 
 def _edges(times: Floats) -> Floats:
-    """Each row lasts until the next, and the last one as long as most do, or to the end of its month."""
+    """The rows' boundaries. Each row lasts until the next; the last lasts the usual spacing, or to its month's end."""
     if _are_months(times):
         following = np.datetime64(int(times[-1]), "s").astype("datetime64[M]") + 1
         return np.append(times, following.astype("datetime64[s]").astype(float))
@@ -99,6 +99,6 @@ def _period(column: Column, times: Floats, steps: Floats) -> float | None:
 
 
 def _of_counter(times: Floats, totals: Floats) -> Series:
-    """After a fall, the counter has started again from zero."""
+    """The rates from a running total. A fall means that the counter restarted from zero."""
     spacing, rises = _spacing(times), np.diff(totals)
     return Series.of_steps(times, np.where(rises < 0, totals[1:], rises) / np.round(np.diff(times), 3), spacing)

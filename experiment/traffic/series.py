@@ -27,7 +27,7 @@ class Series:
 
     @classmethod
     def of_steps(cls, edges: Floats, rates: Floats, spacing_s: float) -> Self:
-        """Each rate holds from its edge to the next. Neighbours of one rate are joined."""
+        """Each rate holds from its edge to the next. Adjacent steps with the same rate are joined."""
         edges = np.round(edges - edges[0], 3)
         lasting = np.flatnonzero(np.diff(edges) > 0)
         firsts = lasting[np.diff(rates[lasting], prepend=np.nan) != 0]
@@ -66,8 +66,8 @@ class Reading:
 
     name: str
     values: Values
-    period_s: float | None = None  # what a rate is per, or a count is of; None for a count until the next row
-    factor: float = 1  # of a heading such as "thousands"
+    period_s: float | None = None  # the period of a rate or a count; None if each count lasts until the next row
+    factor: float = 1  # the multiplier from a heading such as "thousands"
     empty_rows: int = 0
     gaps: int = 0
     partial: bool = False  # CloudWatch said that it left data out

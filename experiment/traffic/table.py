@@ -55,7 +55,7 @@ class CsvTable:
             )
         self.kinds = usual.most_common(1)[0][0]
         first = kinds.index(self.kinds)
-        # A row with one bad cell is data, to be complained of, and not a heading.
+        # A row with one bad cell is data, which will be reported as bad, and not a heading.
         while first and any(a == b != "text" for a, b in zip(kinds[first - 1], self.kinds, strict=False)):
             first -= 1
         self.head, self.sample = rows[:first], rows[first:]  # CloudWatch spreads a column's name over five rows
@@ -65,7 +65,7 @@ class CsvTable:
         self._read: dict[int, pl.Series] = {}
 
     def above(self, column: int) -> list[str]:
-        """A lone cell is a title, and says nothing of the column under it."""
+        """The heading cells above a column. A row with a single cell is a title, and is left out."""
         rows = [row for row in self.head if sum(map(bool, row.texts)) > 1 or self.width == 1]
         return [text for row in rows if (text := row.cell(column))]
 
@@ -82,7 +82,7 @@ class CsvTable:
 
     @cached_property
     def numeric(self) -> list[int]:
-        """A quiet queue's column is mostly empty, and may be so all through the sample."""
+        """The columns of numbers. A column that is empty throughout the sample counts, as a quiet queue's may be."""
         found = []
         for column in range(self.width):
             first = next((text for row in self.sample if (text := row.cell(column)) not in EMPTY), None)
@@ -93,7 +93,7 @@ class CsvTable:
 
     @cached_property
     def time_columns(self) -> list[int]:
-        """One, or two where date and time of day stand apart."""
+        """The column of times, or two columns if the date and the time of day are separate."""
         times = [column for column, kind in enumerate(self.kinds) if kind == "time"]
         named = [column for column in self.numeric if _SURELY_TIME.fullmatch(self.heading(column))]
         if not times or (named and named[0] < times[0]):  # an address or a version only looks like a time
@@ -113,14 +113,14 @@ class CsvTable:
         return stamps
 
     def cells(self, column: int) -> Cells:
-        """Row for row with `stamps`."""
+        """A column's cells, aligned row for row with `stamps`."""
         cells, timed = self._cells(self._texts(column), column), self._texts(self.time_columns[0]) != ""
         if len(lost := cells.where(self._is_data & ~timed & (cells.texts != ""))):
             raise lost.refused(0, "has no time; fill it in, or delete the row")
         return cells.where(self._is_data & timed)
 
     def refuse_split_numbers(self) -> None:
-        """An unquoted 10,000 would otherwise be read as 10."""
+        """Refuse a row in which an unquoted number like 10,000 is split in two, as it would be read as 10."""
         if self.delimiter != ",":
             return
         width = max((len(row.texts) for row in self.head), default=0)
@@ -137,7 +137,7 @@ class CsvTable:
 
     @cached_property
     def _is_data(self) -> pl.Series:
-        """Not the headings, met again where two exports were joined, nor the totals and notes at the end."""
+        """Which rows are data: not headings repeated where exports were joined, nor totals and notes at the end."""
         column = self.time_columns[0]
         times = self._texts(column)
         timed = (times != "").arg_true().tail(SAMPLE_ROWS).reverse()
@@ -150,7 +150,7 @@ class CsvTable:
         return Cells(texts, rows, self._place, self.heading(column), point_first=self.delimiter == ",")
 
     def _place(self, index: int) -> str:
-        """A cell may hold a line break, so the rows before it are counted."""
+        """The line number of a row. A quoted cell may hold a line break, so the rows before it are parsed."""
         if b'"' in self._body:
             index = next((row.lines_above for row in islice(_rows(self._body, self.delimiter), index, None)), index)
         return f"line {self._lines_above + index + 1}"
@@ -174,7 +174,7 @@ class CsvTable:
         return self._read[column]
 
     def _tidied(self, body: bytes) -> bytes:
-        """polars takes no space around a quoted cell and no quotation mark inside a bare one. Comments become blank."""
+        """Blank out comments, and remove what polars refuses: space around a quoted cell, and quotes in a bare one."""
         mark, bare = f"[{self.delimiter}]", f'[^"{self.delimiter}]'
         sound = rf'^(?:(?:(?:"[^"]*")+|{bare}*)(?:{mark}|$))*$'
         if b"\n# " in body:
@@ -190,7 +190,7 @@ def _first_line(content: bytes, wanted: pl.Expr) -> tuple[int, str] | None:
 
 
 def _kind(text: str) -> ColumnKind:
-    """A percentage may be a heading, as a percentile's is."""
+    """A cell's kind. A percentage is not a number here, since it may be the heading of a percentile."""
     return "number" if is_number(text) and "%" not in text else "time" if is_time(text) else "text"
 
 
@@ -213,7 +213,7 @@ def _is_footer(time: str) -> bool:
 
 
 def _rows(content: bytes, delimiter: str) -> Iterator[Row]:
-    """NFKC makes no-break spaces and full-width digits the plain ones."""
+    """Parse the rows. NFKC normalisation turns no-break spaces and full-width digits into plain ones."""
     reader = csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8"), delimiter=delimiter, skipinitialspace=True)
     lines_above = 0
     try:

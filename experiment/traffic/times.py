@@ -1,4 +1,4 @@
-"""A column as times."""
+"""Read a column's cells as times."""
 
 import re
 from collections.abc import Callable
@@ -30,7 +30,7 @@ def is_number(text: str) -> bool:
 
 
 def is_time(text: str) -> bool:
-    """Other than a bare number."""
+    """Whether the text is a date, a time of day or a duration. A bare number is none of these."""
     if len(text) > 80 or "://" in text or is_number(text):
         return False
     words = len(re.findall(r"[^\W\d_]{2,}", text))  # a weekday, a month, AM and a zone; more is a sentence
@@ -39,7 +39,7 @@ def is_time(text: str) -> bool:
 
 
 def seconds(cells: Cells, dates: Dates | None) -> Floats:
-    """Since the epoch where the column tells, and otherwise from any origin."""
+    """The times in seconds: since the epoch if the column gives dates, and otherwise from an arbitrary origin."""
     first = cells.texts[0][:80]
     if is_number(first):
         return _counted(cells)
@@ -59,7 +59,7 @@ def seconds(cells: Cells, dates: Dates | None) -> Floats:
 
 
 def _counted(cells: Cells) -> Floats:
-    """Epoch times, a spreadsheet's days, or time elapsed in the heading's unit."""
+    """Read bare numbers as epoch times, a spreadsheet's serial days, or time elapsed in the heading's unit."""
     values, name = numbers(cells), cells.heading
     if np.isnan(values).any():
         raise cells.refused(int(np.isnan(values).argmax()), "is not a time; correct it or its row")
@@ -84,9 +84,9 @@ def _elapsed(text: str) -> float:
 
 
 def _split_at_hour(cells: Cells) -> tuple[pl.Series, Floats]:
-    """Each text with its minutes and seconds zeroed, of which there are few kinds, and those as seconds.
+    """Split each time into its text with minutes and seconds zeroed, and the seconds past that hour.
 
-    A text without sound minutes and seconds stays whole.
+    That leaves few distinct texts to parse. A text without valid minutes and seconds stays whole.
     """
     head, tail = (pl.col("text").str.splitn(":", 2).struct[part] for part in (0, 1))
     after = pl.col("tail").str.strip_chars_start("0123456789:.,")
@@ -124,7 +124,7 @@ def _clock_times(cells: Cells) -> Floats:
 
     hours, within = _split_at_hour(cells)
     times = (cells.each(hours, read) + within) / (60 if minutes_first else 1)
-    # Newest first, or past midnight: each time falls on the day that puts it nearest to the one before.
+    # Rows may run newest first, or past midnight, so each time is put on the day that is nearest to the previous row.
     return np.unwrap(times, period=DAY_S) if (np.diff(times) < 0).any() else times
 
 

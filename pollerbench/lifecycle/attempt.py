@@ -35,7 +35,7 @@ def run_attempt(run: Run, planned: Attempt, load_of: Callable[[RunningAttempt], 
             load.run()
         record.stopped_at = run.clock.now()
         saved = False
-        with recording_failure(attempt):  # so that a whole load stays so, even if the process dies in the next minute
+        with recording_failure(attempt):  # save now, so that a complete load survives a crash in the next minute
             saved = attempt.try_save(_SAVE_FIRST_S)
         if record.phase != "planned":
             with recording_failure(attempt):
@@ -71,7 +71,7 @@ def _deploy(attempt: RunningAttempt, planned: Attempt, expiry: Expiry) -> None:
 
 
 def delete_mapping(clock: Clock, cloud: Cloud, record: AttemptRecord) -> None:
-    """Needs Lambda, and nothing else."""
+    """Delete the attempt's mapping. This calls only Lambda, so it works when other services do not."""
     cloud.delete_mappings(record.stack, *([record.resources.mapping] if record.resources else []))
     # While CloudFormation is still creating, a mapping may yet appear: only the stack's end rules that out.
     record.deleted_at = clock.now() if record.resources else None
@@ -79,7 +79,7 @@ def delete_mapping(clock: Clock, cloud: Cloud, record: AttemptRecord) -> None:
 
 
 def finish_attempt(attempt: RunningAttempt, release_expiry: Callable[[], None] = lambda: None) -> None:
-    """Collect, and delete the stack. It stays while it holds something that the run folder does not."""
+    """Collect the results, then delete the stack. The stack stays while it holds data that the run folder lacks."""
     record = attempt.record
     if record.phase == "planned":
         record.collected = True
@@ -115,7 +115,10 @@ def _tear_down(attempt: RunningAttempt) -> None:
 def recording_failure(
     attempt: RunningAttempt, *, invalidates: bool = False, code: Exit = Exit.AWS_FAILED
 ) -> Iterator[None]:
-    """Nothing escapes, so the next step always runs. Only a failure before the load's end invalidates the trial."""
+    """Record any failure instead of raising it, so that the next step always runs.
+
+    `invalidates` is for the steps up to the load's end: only a failure in those makes the trial invalid.
+    """
     problem = None
     try:
         yield
@@ -123,7 +126,7 @@ def recording_failure(
         problem = CUT_OFF
     except InvalidTrial as invalid:
         problem = invalid.problem
-    except BaseException as error:  # a library's panic or exit too; no signal is raised on a trial's thread
+    except BaseException as error:  # even a library's panic or exit; signals never raise on a trial's thread
         log.error("%s: failed in phase %s", attempt.record.name, attempt.record.phase, exc_info=True)
         problem = describe_failure(error)
         attempt.run.errors[problem.message] = code

@@ -20,12 +20,12 @@ from pollerbench.lifecycle.preflight import Preflight
 from pollerbench.lifecycle.run import FixedPlan
 from pollerbench.seams import Cloud, Generator
 
-_MAX_FILLS_S = 1800  # the longest that a timed load waits for the others' uploads, while nothing of its own bills
+_MAX_FILLS_S = 1800  # the longest that a spike waits for other trials' uploads; its own stack costs nothing meanwhile
 
 
 @dataclass(frozen=True)
 class CalibrationPreflight(Preflight):
-    """Its last wave is the second round as it would be if AWS behaves as documented. The real one costs no more."""
+    """Its last wave is the second round as it would be if AWS behaved as documented. The real round costs no more."""
 
     short: bool
 
@@ -39,7 +39,7 @@ class CalibrationPreflight(Preflight):
         return Allowance(unreserved, share, others, mixes_loads=True)
 
     def require_affordable(self, max_cost: float) -> None:
-        """No part of a calibration is of use by itself, so the refusal offers none."""
+        """Refuse a calibration that costs too much. No smaller run is suggested, as no part is of use by itself."""
         if (total := self.costs["total"]) > max_cost:
             raise InputError(refusal_text(TooCostly(total, max_cost, None)))
 
@@ -74,7 +74,7 @@ class CalibrationStrategy(FixedPlan):
         return super().load_of(attempt, generator)
 
     def _second_round(self, folder: RunFolder) -> list[Attempt]:
-        """Its prediction is saved with its trials, and so before anything of it is sent."""
+        """The second round's attempts. The prediction is saved with them, and so before any of their load is sent."""
         preflight, record = self._preflight, folder.record.calibration
         assert record
         if record.predicted or not (calibration := analyse(folder).result.calibrated):
@@ -91,7 +91,7 @@ class CalibrationStrategy(FixedPlan):
 
 
 class _AfterFills(SpikeLoad):
-    """A backlog is uploaded as fast as the link allows, which would make a timed load beside it late."""
+    """A spike that waits for other trials' backlogs to be uploaded, since they fill the link and would make it late."""
 
     def __init__(self, attempt: RunningAttempt, trial: Spike, generator: Generator, filling: list[str]) -> None:
         super().__init__(attempt, trial, generator)

@@ -14,7 +14,7 @@ from pollerbench.seams import CREATE_STACK_S, Clock, LastingCloud, side_by_side
 
 log = logging.getLogger(__name__)
 
-# A stack with no schedule is being made, or failed. A live run clears its own failure within this time.
+# A stack with no schedule is still being created, or has failed. A live run removes a failed stack within this time.
 _UNSCHEDULED_S = CREATE_STACK_S + 60
 
 
@@ -38,7 +38,7 @@ class _Found:
 
 
 class Cleanup:
-    """No step's failure stops the next. `errors` says why something of ours may have been overlooked."""
+    """One cleanup. A failed step does not stop the next, and `errors` says why something may have been overlooked."""
 
     def __init__(self, clock: Clock, cloud: LastingCloud, run_id: str | None, *, dry_run: bool) -> None:
         self._clock, self._cloud, self._run_id, self._dry_run = clock, cloud, run_id, dry_run
@@ -62,12 +62,12 @@ class Cleanup:
         if self._run_id and not self._dry_run and (runner := runner_stack(self._run_id)) in self._found:
             with self._looking():
                 self._cloud.stop_runner(runner)
-            listed = self._list_stacks()  # it may have begun another trial meanwhile
+            listed = self._list_stacks()  # the runner may have begun another trial meanwhile
         self._decide()
         due = [found for found in self._found.values() if found.leftover.action == "remove"]
         if not self._dry_run:
             side_by_side(self._clock, self._delete_mappings, due)
-            for runners in (False, True):  # a runner's stack holds the boundary of its trials' roles
+            for runners in (False, True):  # runners go last, as their stacks hold the trials' permissions boundary
                 turn = [found for found in due if is_runner(found.leftover.stack) == runners]
                 side_by_side(self._clock, partial(self._remove, listed=listed), turn)
 
@@ -87,12 +87,12 @@ class Cleanup:
             self._cloud.identify()
 
     def _stop_if_due(self, found: _Found) -> None:
-        """Past its own expiry a mapping is due, even while its run lives."""
+        """Delete a stack's mappings if its run was named, or if its own expiry has passed, even while its run lives."""
         if not self._dry_run and (self._run_id or self._expired([found])):
             self._delete_mappings(found)
 
     def _expired(self, run: list[_Found]) -> bool:
-        """A run lives while any of its stacks does: it renews each until that stack's teardown."""
+        """Whether all of these stacks have expired. A live run renews each stack's expiry until its teardown."""
         for found in run:
             if found.ends_at is None:
                 with _failing(found.leftover):

@@ -21,12 +21,12 @@ log = logging.getLogger(__name__)
 
 
 def collect(attempt: RunningAttempt) -> None:
-    """Sets `record.collected`, unless something is still late and a later `resume` could get it."""
+    """Collect the data, and set `record.collected` unless something is still late and `resume` could get it."""
     trial, record, run = attempt.trial, attempt.record, attempt.run
     try:
         collector = _Collector(attempt)
     except tables.DamagedTable:
-        # Dead letters have left their queue, so they cannot be fetched again, and the trial is void without them.
+        # Dead letters have left their queue, so they cannot be fetched again, and the trial is invalid without them.
         record.collected = True
         return
     if not record.drained:
@@ -47,10 +47,10 @@ def collect(attempt: RunningAttempt) -> None:
 
 
 class _Collector:
-    """Whatever it reads goes into the run folder at once."""
+    """Reads an attempt's logs, metrics and dead letters, and writes them to the run folder at once."""
 
     def __init__(self, attempt: RunningAttempt) -> None:
-        self.has_enough = False  # to judge the trial by
+        self.has_enough = False  # whether the trial can be judged on what has been read
         self._attempt = attempt
         self._logs = _LogReader(attempt)
         self._metrics = tables.METRICS.schema.to_frame()
@@ -62,7 +62,7 @@ class _Collector:
         return Observed(self._attempt.record, self._logs.invocations, self._metrics, self._dead_letters)
 
     def read_on(self) -> bool:
-        """Whether nothing is left to wait for."""
+        """Read what has arrived, and return whether nothing is left to wait for."""
         attempt, record = self._attempt, self._attempt.record
         names = (*ALL_METRICS, *(tables.OWN_FUNCTION_METRICS if attempt.resources.own_function else ()))
         self._metrics = attempt.cloud.read_metrics(attempt.resources, record.enabled_at or 0, names)
@@ -77,13 +77,13 @@ class _Collector:
         # Two things may never come, and so get only a short wait: the poller count, and any sign of a failed trial.
         overdue = attempt.clock.now() >= (record.deleted_at or 0) + attempt.timeouts.confirm_s
         never_ran = overdue and record.failure is not None and seen.invocations.is_empty() and not totals
-        # Logs and metrics could be equally late, and so agree. Then the next reading would differ.
+        # Logs and metrics could agree only because they are equally late, so the totals must also match the last read.
         self.has_enough = never_ran or (not late and totals == self._last_totals)
         self._last_totals = totals
         return self.has_enough and (overdue or not lacks_poller_count(attempt.trial, seen))
 
     def look_behind_cursor(self) -> None:
-        """No line is called lost until the whole group has been read once more."""
+        """If lines seem to be lost, read the whole log group once more before saying so."""
         if lost_logs(self.seen):
             self._logs.read_all()
             self.has_enough = not outstanding(self._keep_logs())
@@ -105,7 +105,7 @@ def _totals(metrics: pl.DataFrame) -> dict[str, float]:
 
 
 class _LogReader:
-    """Reads a log group on from its newest line.
+    """Reads a log group incrementally, from the newest line that it has.
 
     Each stream is delivered by itself, so a line may arrive after newer ones. While lines are known to be missing, each
     read that finds nothing makes the next go further back, until one has covered the whole group.

@@ -39,7 +39,7 @@ class Timeouts:
 
 
 class Progress:
-    """Whoever watches a run: by default, only the log. It is called from several threads."""
+    """Receives a run's progress, from several threads. This default only logs it."""
 
     def update(self, name: str, phase: str, detail: str) -> None:
         log.debug("%s: %s %s", name, phase, detail)
@@ -57,10 +57,10 @@ class Run:
     last_chance: bool  # no `resume` will follow, so what is still late after the wait is lost
     progress: Progress = field(default_factory=Progress)
     stop: threading.Event = field(default_factory=threading.Event)
-    errors: dict[str, Exit] = field(default_factory=dict)  # each sentence once, however many attempts meet it
+    errors: dict[str, Exit] = field(default_factory=dict)  # by message, so that each is shown only once
 
     def write(self, job: Callable[[], None], timeout_s: float = DISK_TIMEOUT_S) -> None:
-        """Raises OSError if the disk fails, or does not answer in time."""
+        """Run a job that writes to disk. Raises OSError if the disk fails, or does not answer in time."""
         writing = self.clock.start(job)
         if not writing.wait(timeout_s):
             raise OSError(errno.ETIMEDOUT, f"no answer in {timeout_s:g} s", str(self.folder.path))
@@ -72,7 +72,7 @@ class Run:
 
 
 class InvalidTrial(Exception):
-    """Going on would spend money on a trial that cannot be valid. Without a problem, the record shows why."""
+    """Ends a trial that cannot be valid, before it costs more. If `problem` is None, the record shows the cause."""
 
     def __init__(self, problem: Problem | None = None) -> None:
         self.problem = problem
@@ -94,7 +94,7 @@ class RunningAttempt:
         return self.record.resources
 
     def tries(self, timeout: float, *, max_pause: float = 5) -> Iterator[None]:
-        """Raises Interrupted if the run is stopped."""
+        """`seams.tries` on this run's clock. It raises Interrupted if the run is stopped."""
         return tries(self.clock, timeout, self.run.stop, max_pause=max_pause)
 
     def enter(self, phase: Phase, detail: str = "") -> None:
@@ -102,7 +102,7 @@ class RunningAttempt:
         self.say(detail)
         log.info("%s: %s %s", self.record.name, phase, detail)
         if phase in ("teardown", "done"):
-            self.try_save()  # a full disk never holds up the clearing away
+            self.try_save()  # a full disk must never hold up the teardown
         else:
             self.save()  # nothing new is started that could not be recorded
 
@@ -125,7 +125,7 @@ class RunningAttempt:
         return True
 
     def save_soon(self) -> None:
-        """For use during a load, which the disk may neither delay nor spoil. A later save makes up for a failure."""
+        """Save in the background, so the disk cannot delay or spoil a load. A later save makes up for a failure."""
         if not self._writing.locked():
             self.clock.start(self._write)
 

@@ -1,6 +1,6 @@
-"""A run keeps pushing each stack's expiry back, and AWS ends the bill once it stops doing so.
+"""Each stack's expiry: a schedule that deletes the mapping, and so ends its bill, unless the run keeps postponing it.
 
-When the disk cannot take the end of a load, the expiry also holds it for `resume`, beside the logs in AWS.
+If the end of a load cannot be saved to disk, it is stored in the schedule's input, where `resume` finds it.
 """
 
 import base64
@@ -21,12 +21,12 @@ from pollerbench.seams import MAX_BACKUP_CHARS
 log = logging.getLogger(__name__)
 
 _MAX_PAUSE_S = 120
-# Above the timeouts of a stack's creation, of a mapping's transition, and of all that an enabled mapping waits for.
+# Longer than the timeout of a stack's creation, of a mapping's transition, or of all waits while a mapping is enabled.
 _WAITS_S = 15 * 60
 
 
 class Expiry:
-    """Stays `expiry_s` ahead, but never passes the attempt's deadline, whatever this process is stuck on."""
+    """Keeps the expiry `expiry_s` ahead, but never past the attempt's deadline, even if this process is stuck."""
 
     def __init__(self, load: Load[Any], expiry_s: float) -> None:
         self._load, self._attempt, self._expiry_s = load, load.attempt, expiry_s
@@ -36,7 +36,7 @@ class Expiry:
         return min(self._attempt.clock.now() + self._expiry_s, self._deadline())
 
     def hold(self) -> None:
-        """The first renewal must work. A later one may fail, since two more tries come before the expiry does."""
+        """Renew now, and then in the background. Only the first renewal must work: a later one gets two more tries."""
         self.renew()
         self._attempt.clock.start(self._keep_renewing)
 
@@ -52,15 +52,19 @@ class Expiry:
         log.debug("%s expires in %.0f s", attempt.record.stack, left)
 
     def back_up(self) -> None:
-        """Hours of sends do not fit. Their totals are in the record, and their table stays as it was last saved."""
+        """Store the attempt's record and per-second sends in the expiry.
+
+        Hours of sends do not fit, and are left out. Their totals are in the record, and their table stays as last
+        saved.
+        """
         record = self._attempt.record
         whole = _Backup(record=record, sends=self._attempt.sends).packed()
         self.renew(whole if len(whole) <= MAX_BACKUP_CHARS else _Backup(record=record).packed())
 
     def _deadline(self) -> float:
-        """It counts from the mapping's enabling. Until then it moves on only while the fill, which is finite, does."""
+        """The latest allowed expiry, counted from the mapping's enabling, or before that from the fill's progress."""
         record, trial = self._attempt.record, self._attempt.trial
-        if record.deleted_at is not None:  # nothing bills, and the expiry only keeps `cleanup` off the logs
+        if record.deleted_at is not None:  # nothing bills now, and the expiry only stops `cleanup` deleting the logs
             return record.deleted_at + trial.max_invocation_s + trial.init + self._attempt.run.wait_s + _WAITS_S
         return (record.enabled_at or self._load.uploaded_at or record.created_at or 0) + trial.load_s + _WAITS_S
 

@@ -22,8 +22,8 @@ T = TypeVar("T", bound=Trial)
 
 _AHEAD = 1.25  # top up to this multiple of what the rest of the trial will drain
 _TOP_UP_S = 4  # at most this many seconds' worth at a time, so that the rate is read afresh
-_MIN_FALL = 0.05  # of the deepest count; a smaller fall may be the count's own error
-_STEADY_FALLS = 10  # with no rise between them. An error of the count does not go one way for so long.
+_MIN_FALL = 0.05  # a share of the deepest backlog; a smaller fall may be only the error in SQS's approximate count
+_STEADY_FALLS = 10  # falls with no rise between them; an error in the count does not go one way for so long
 _SAVE_EVERY_S = 10
 _IN_REGION = " With --aws, --in-region sends from a host in the Region that is sized for the peak."
 
@@ -32,7 +32,7 @@ class Load(ABC, Generic[T]):
     def __init__(self, attempt: RunningAttempt, trial: T, generator: Generator) -> None:
         self.attempt, self.trial, self.generator = attempt, trial, generator
         self.uploaded_at: float | None = None  # when a fill last made progress
-        self._sent = 0  # by the latest send
+        self._sent = 0  # messages sent, as of the latest report
         self._modified_at = 0.0  # the mapping's LastModified, once it was enabled
 
     @abstractmethod
@@ -45,7 +45,7 @@ class Load(ABC, Generic[T]):
         self._require_mapping()
 
     def _target(self, url: str) -> Target:
-        """Its numbers follow those of a backlog that was sent."""
+        """Where and what to send. Message numbers continue after those of any backlog that was sent."""
         trial = self.trial
         payloads = trial.payloads.messages() if trial.payloads else ()
         return Target(url, trial.size, trial.groups, trial.hot_groups, self.attempt.record.backlog, payloads)
@@ -60,7 +60,7 @@ class Load(ABC, Generic[T]):
 
     def _enable(self) -> None:
         attempt, record = self.attempt, self.attempt.record
-        # On record first, so that `resume` knows that there may be logs, whenever the process dies.
+        # Record this first, so that `resume` knows that there may be logs, whenever the process dies.
         record.enabled_at = attempt.clock.now()
         attempt.enter("load", "enabling the mapping")
         attempt.cloud.enable_mapping(attempt.resources, attempt.run.stop)
@@ -77,7 +77,7 @@ class Load(ABC, Generic[T]):
             raise InvalidTrial
 
     def _require_mapping(self) -> None:
-        """Messages that nobody was there to take must not count against the pollers."""
+        """Fail the trial if its mapping was deleted or changed, so that the pollers are not blamed for the backlog."""
         attempt = self.attempt
         state = attempt.cloud.mapping_state(attempt.resources)
         if state is None:
@@ -116,7 +116,7 @@ class Load(ABC, Generic[T]):
             raise InvalidTrial
 
     def _metric(self, name: str) -> list[float]:
-        """Since the mapping was enabled. Empty means unknown, never zero."""
+        """A metric's values since the mapping was enabled. An empty list means unknown, never zero."""
         attempt = self.attempt
         return attempt.cloud.read_metrics(attempt.resources, attempt.record.enabled_at or 0, [name])["value"].to_list()
 
@@ -153,10 +153,10 @@ class CapacityLoad(Load[Capacity]):
         self._wait_for_pollers(1, attempt.timeouts.confirm_s - enabled_for)
 
     def _wait_for_deliveries(self) -> None:
-        """How long Enabled takes to become working pollers is unknown.
+        """Wait for the first delivery, since it is unknown how long an Enabled mapping takes to start polling.
 
         A quick function is seldom caught with messages in flight, so a draining queue counts too. But the counts lag
-        and waver, so it must have fallen far and more than once, or else steadily.
+        and waver, so the depth must have fallen far and more than once, or else steadily.
         """
         attempt, timeout = self.attempt, self.attempt.timeouts.first_delivery_s
         attempt.say("waiting for the first delivery")
@@ -205,7 +205,7 @@ class SpikeLoad(Load[Spike]):
 
     def __init__(self, attempt: RunningAttempt, trial: Spike, generator: Generator) -> None:
         super().__init__(attempt, trial, generator)
-        self._played: list[SendSecond] = []  # of the profile, so far
+        self._played: list[SendSecond] = []  # the seconds of the profile that have been sent so far
 
     def _apply(self) -> None:
         record = self.attempt.record
@@ -240,7 +240,8 @@ class SpikeLoad(Load[Spike]):
             # The metric may never come, or may leave out idle pollers. The findings grade the trial by what it showed.
             record.minimum_unseen = not self._wait_for_pollers(self.trial.poller_range[0], attempt.timeouts.confirm_s)
         else:
-            # Enabled comes before polling does, and the gap would count as age. Even an empty poll is published.
+            # A mapping is Enabled before it polls, and the gap would count as message age. Even an empty poll gives a
+            # data point.
             attempt.say("waiting for the first poll")
             for _ in attempt.tries(attempt.timeouts.confirm_s, max_pause=10):
                 if self._metric("PolledEventCount"):
@@ -278,7 +279,7 @@ class SpikeLoad(Load[Spike]):
         return f"{second.second + 1} of {self.trial.load.duration:.0f} s, sending {second.sent:,} a second"
 
     def _wait_out_the_delay(self) -> None:
-        """The queue's depth leaves delayed messages out, so until then it could look drained."""
+        """Wait out DelaySeconds. The queue's depth excludes delayed messages, so it could look drained too soon."""
         attempt, delay = self.attempt, self.trial.delay
         if delay:
             attempt.say(f"waiting {delay} s for the last delayed message")
@@ -286,7 +287,11 @@ class SpikeLoad(Load[Spike]):
                 raise Interrupted
 
     def _wait_until_drained(self, sent: int) -> bool:
-        """A count of zero may be stale. It is believed once the deletes add up, or it has outlasted the lag."""
+        """Whether the queue drained in time.
+
+        A depth of zero may be stale, so it is believed only once every message is deleted or dead-lettered, or once it
+        has lasted longer than the counts can lag.
+        """
         attempt, resources = self.attempt, self.attempt.resources
         busy_at = attempt.clock.monotonic()
         for _ in attempt.tries(self.trial.drain_s):

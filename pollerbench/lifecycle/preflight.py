@@ -33,7 +33,7 @@ class Preflight(Estimate):
 
     @property
     def planned(self) -> list[Attempt]:
-        """Those that the run folder begins with."""
+        """The attempts that the run folder begins with."""
         return self.attempts
 
     def require_affordable(self, max_cost: float) -> None:

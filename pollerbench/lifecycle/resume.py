@@ -29,7 +29,10 @@ def require_record(path: Path) -> RunRecord:
 
 
 def stop_billing(clock: Clock, cloud: LastingCloud, record: RunRecord, errors: dict[str, Exit]) -> None:
-    """The deletions are the first calls. In another account they would find nothing, and prove nothing."""
+    """Delete the run's mappings before any other call.
+
+    The deletions are recorded only once the account is confirmed, since in another account they would find nothing.
+    """
     trials = record.may_be_billing if (cloud.evidence, cloud.region) == (record.evidence, record.region) else []
     copies = [trial.model_copy() for trial in trials]
 
@@ -62,14 +65,14 @@ def _mark_cut_off(record: AttemptRecord) -> None:
 
 
 def _give_up_collecting(record: AttemptRecord) -> None:
-    """For a trial whose stack is gone."""
+    """Mark a trial whose stack is gone as collected, and as failed if its logs were still to be read."""
     if not record.collected and record.enabled_at is not None:
         record.failure = record.failure or _REMOVED
     record.collected = True
 
 
 def close_local(record: RunRecord) -> None:
-    """Its account ended with its process, so there is nothing to collect or delete."""
+    """Mark a local run's trials as done. Its emulator ended with it, so there is nothing to collect or delete."""
     for trial in record.trials:
         _mark_cut_off(trial)
         _give_up_collecting(trial)
@@ -81,7 +84,7 @@ def resume_run(run: Run) -> None:
 
 
 def _resume_attempt(attempt: RunningAttempt) -> None:
-    """If AWS cannot say what is left, it all stays for another `resume`."""
+    """Finish one attempt. If AWS cannot say what is left of it, everything stays for another `resume`."""
     record = attempt.record
     with recording_failure(attempt):
         if record.enabled_at is not None and not record.collected:

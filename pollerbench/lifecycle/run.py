@@ -24,7 +24,7 @@ _HELD_BACK = Problem(Code.NOT_RUN, "Not deployed, because an earlier trial's map
 
 class Strategy(Protocol):
     def next_attempts(self, folder: RunFolder) -> Sequence[Attempt]:
-        """Those to run side by side, once all earlier ones have ended. An empty answer ends the run.
+        """The attempts to run side by side next, once all earlier ones have ended. An empty answer ends the run.
 
         Each is either planned in the folder already, or comes from `folder.attempts_for`, and is then added to it.
         """
@@ -34,7 +34,7 @@ class Strategy(Protocol):
 
 
 class FixedPlan(Strategy):
-    """Preflight's waves, whatever they find."""
+    """Runs the waves of attempts that preflight planned, whatever their results."""
 
     def __init__(self, waves: Iterable[Sequence[Attempt]]) -> None:
         self._waves = iter(waves)
@@ -77,7 +77,7 @@ def run_attempts(run: Run, strategy: Strategy, generator: Generator, expiry_s: f
 
 
 def _add_new(run: Run, attempts: Sequence[Attempt]) -> bool:
-    """Whether all are now on record. If not, the run ends, and keeps what it has."""
+    """Add any new attempts to the run folder, and return whether that worked. If not, the run ends with what it has."""
     known = {record.id for record in run.folder.record.trials}
     try:
         for _, group in groupby((new for new in attempts if new.id not in known), lambda new: new.trial):

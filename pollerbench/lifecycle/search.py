@@ -30,15 +30,15 @@ log = logging.getLogger(__name__)
 
 USUAL_TRIALS = 6
 _BACKLOG_S = 60  # near the answer, a backlog stands for about this long before a trial can pass
-_RUNNER_TRIALS = 12  # that a runner has time for, even if each waits as long as it may
-_RUNNER_SHARE = 1 / 3  # of the budget, which shortens that time
+_RUNNER_TRIALS = 12  # a runner's timeout allows for this many trials, even if each waits as long as it may
+_RUNNER_SHARE = 1 / 3  # the most of the budget that a runner may cost; its timeout is shortened to fit
 
 
 @dataclass(frozen=True)
 class SearchPreflight(Preflight):
     """The first trial must fit the account and the budget. What follows cannot be known yet.
 
-    Its one attempt is that trial, which is also the space's, and its time and upload are those of a usual search.
+    Its only attempt is the first trial, which is also `space.trial`. Its time and upload are those of a usual search.
     """
 
     space: Space
@@ -49,7 +49,7 @@ class SearchPreflight(Preflight):
 
     @property
     def budget(self) -> Budget:
-        """For the trials: a runner's own cost comes off first."""
+        """The budget for the trials, after the runner's own cost is taken off."""
         max_usd = math.inf if self.search.max_usd is None else self.search.max_usd
         return Budget(max_usd - self._runner_usd, self.expiry_s, self.wait_s)
 
@@ -118,7 +118,7 @@ class SearchStrategy(Strategy):
         needed_s = trial.load.duration if whole else self._space.min_pass_s
         last = self._state.trials[-1].result
         if not last.valid and last.shortened and last.shortened.sent_s >= self._terms.max_s - 1:
-            needed_s = max(needed_s, self._terms.max_s + 1)  # it needed more than it could be given
+            needed_s = max(needed_s, self._terms.max_s + 1)  # the last trial needed more time than the budget gave it
         log.info("spent $%.4f; %r can be given %.0f s, and needs %.0f", self._spent_usd, trial.name, max_s, needed_s)
         if max_s < min(needed_s, trial.load.duration):
             assert folder.record.search

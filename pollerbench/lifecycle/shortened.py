@@ -31,9 +31,9 @@ _LOOK_BACK_EVERY, _MAX_LOOK_BACK_S = 8, 600
 
 
 class Terms(NamedTuple):
-    max_s: float  # of the profile: all that the budget can pay for
-    whole: bool  # only a miss stops it early
-    earlier: Sequence[AttemptRecord]  # of the same setting
+    max_s: float  # the most seconds of the profile that the budget can pay for
+    whole: bool  # the whole profile is sent, unless the trial misses the SLO
+    earlier: Sequence[AttemptRecord]  # the earlier attempts with the same setting
 
 
 class ShortenedLoad(SpikeLoad):
@@ -47,7 +47,7 @@ class ShortenedLoad(SpikeLoad):
         self._ages = ""
 
     def _enable(self) -> None:
-        if self.trial.backlog:  # its pollers start at once, so it cannot wait afterwards
+        if self.trial.backlog:  # the pollers start on a backlog at once, so the wait must come before enabling
             self._wait_for_another_moment()
         super()._enable()
 
@@ -77,7 +77,11 @@ class ShortenedLoad(SpikeLoad):
         return super()._status(second) + self._ages
 
     def _wait_for_another_moment(self) -> None:
-        """A scaler's steps may be timed from the clock's minute or from the mapping's enabling, so both must differ."""
+        """Wait, so that this spike meets the scaler at another point in its cycle than earlier attempts did.
+
+        The scaler's steps may be timed from the clock's minute or from the mapping's enabling, so both offsets must
+        differ.
+        """
         attempt, enabled_at = self.attempt, self.attempt.record.enabled_at
         used = []
         for earlier in self._terms.earlier:
@@ -92,7 +96,7 @@ class ShortenedLoad(SpikeLoad):
                 raise Interrupted
 
     def _watch(self) -> None:
-        """However it ends, the sending does."""
+        """Read the logs until the outcome is certain. However this job ends, it stops the sending."""
         attempt, tally = self.attempt, self._tally
         try:
             for reading in itertools.count(1):

@@ -35,14 +35,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Where tools that hand out temporary keys note their end. botocore reads such keys once, and cannot renew them.
+# Where tools that hand out temporary keys record their expiry. botocore reads such keys once, and cannot renew them.
 _END_VARIABLES = ("AWS_CREDENTIAL_EXPIRATION", "AWS_SESSION_EXPIRATION")
 _END_FILE_KEYS = ("aws_expiration", "aws_session_expiration", "expiration", "x_security_token_expires")
 
 _CONFIG = Config(retries={"mode": "standard"}, connect_timeout=10, read_timeout=30, max_pool_connections=64)
 # A command's first call is to STS, so this is how long an endpoint that never replies goes unreported.
 _FIRST_CALL = _CONFIG.merge(Config(read_timeout=10))
-_QUIET_ATTEMPTS = 3  # a few refusals are routine, and botocore waits at most 3 s between them in all
+_QUIET_ATTEMPTS = 3  # a few retries are routine, and botocore's pauses between these add up to at most 3 s
 
 
 @contextmanager
@@ -62,7 +62,7 @@ def explained(*, before_deploying: bool = False) -> Iterator[None]:
 
 class Account:
     def __init__(self, session: boto3.Session) -> None:
-        """Makes no call: see `connect`."""
+        """Create the clients, without calling AWS. See `connect`."""
         self.session = session
         self.region = session.region_name
         self.id = ""
@@ -83,16 +83,16 @@ class Account:
 
     @classmethod
     def open(cls) -> Account:
-        """From the settings alone, for what must not wait on STS. It has no id, and this machine's clock.
+        """Open the account without calling STS. Until `identify`, it has no id and uses this machine's clock.
 
-        It signs in, and so may ask for an MFA code: open one for each command.
+        Opening signs in, and so may ask for an MFA code: do it only once in each command.
         """
         with explained(before_deploying=True):
             try:
                 return cls(boto3.Session(botocore_session=Login().session))
             except InputError:
                 raise
-            except ValueError as error:  # botocore's word for a malformed endpoint or setting
+            except ValueError as error:  # botocore raises this for a malformed endpoint or setting
                 raise InputError(str(unusable_settings(error))) from error
 
     def identify(self) -> None:
@@ -103,7 +103,7 @@ class Account:
 
     @property
     def login(self) -> Login:
-        """Of an account that `open` made."""
+        """The account's login. Only an account that `open` made has one."""
         return cast(Login, self.session.get_credentials())
 
     def now(self) -> float:
@@ -135,7 +135,7 @@ class Account:
 def _log_reply(
     event_name: str, exception: Exception | None, parsed_response: Any, context: dict[str, Any], **_: object
 ) -> None:
-    """For botocore's `response-received`, which follows each try, even one that is then retried."""
+    """Log each reply. This handles botocore's `response-received`, which follows every try, even a retried one."""
     call = event_name.partition(".")[2]
     context["unanswered"] = parsed_response is None
     if parsed_response is None:
@@ -147,7 +147,7 @@ def _log_reply(
 
 
 def _announce_retry(request: Any, operation_name: str, **_: object) -> None:
-    """For botocore's `request-created`, which precedes each try."""
+    """Tell the user about retries. This handles botocore's `request-created`, which precedes every try."""
     attempt, unanswered = request.context.get("retries", {}).get("attempt", 1), request.context.get("unanswered")
     if unanswered or attempt > _QUIET_ATTEMPTS:
         trouble = "did not answer" if unanswered else "is throttling or failing"
@@ -155,7 +155,7 @@ def _announce_retry(request: Any, operation_name: str, **_: object) -> None:
 
 
 def credentials_end(session: boto3.Session) -> float | None:
-    """Epoch seconds, or None when the credentials renew themselves, never end, or do not say."""
+    """When the credentials expire, in epoch seconds. None if they renew themselves, never expire, or do not say."""
     credentials = session.get_credentials()
     if credentials is None or not credentials.token:
         return None
@@ -178,7 +178,7 @@ def credentials_end(session: boto3.Session) -> float | None:
 
 
 def is_aws(endpoint: str, service: str, region: str) -> bool:
-    """The service's own name in this Region: public, FIPS, dual-stack or a VPC endpoint. Not just any AWS host."""
+    """Whether the endpoint is this service's own in this Region: public, FIPS, dual-stack or a VPC endpoint."""
     domain = r"(amazonaws\.com(\.cn)?|amazonaws\.eu|api\.aws|api\.amazonwebservices\.(com\.cn|eu))"
     host = rf"(vpce-[\w-]+\.)?{service}(-fips)?\.({re.escape(region)}\.)?(vpce\.)?{domain}"
     return bool(re.fullmatch(rf"https://{host}(:443)?/?", endpoint))

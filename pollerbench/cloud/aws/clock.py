@@ -16,7 +16,7 @@ class WallClock:
         self._offset = 0.0
 
     def correct(self, aws_date: float) -> None:
-        """A reply's Date header is cut to the second. Within its error, this machine's clock is the finer reading."""
+        """Follow AWS's clock if it is over 1.5 s from this machine's. A reply's Date header has only whole seconds."""
         offset = aws_date + 0.5 - time.time()
         self._offset = offset if abs(offset) > 1.5 else 0.0
 
@@ -30,7 +30,7 @@ class WallClock:
         return stop.wait(None if seconds == math.inf else seconds)
 
     def start(self, job: Callable[[], T]) -> Task[T]:
-        """A daemon, unlike a pool's threads, since a write to a hung disk cannot be interrupted."""
+        """Run the job on a daemon thread. A pool's thread that hung on a disk write would keep the process alive."""
         task = Task(self, job)
         threading.Thread(target=task.run, daemon=True).start()
         return task

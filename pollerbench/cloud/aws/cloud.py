@@ -1,4 +1,4 @@
-"""The cloud seam over boto3. botocore's exceptions end here."""
+"""The `Cloud` protocol, implemented with boto3. botocore's exceptions are translated here, and go no further."""
 
 import json
 import threading
@@ -99,7 +99,7 @@ class AwsCloud(MappingCalls, TelemetryCalls):
 
     @explained()
     def take_dead_letters(self, resources: Resources, keep: Callable[[list[int]], None]) -> None:
-        """It reads in rounds, and hands each round's message numbers to `keep` before its messages are deleted.
+        """Read in rounds, and hand each round's message numbers to `keep` before deleting its messages.
 
         They must be deleted, because a FIFO queue holds back a group while one of its messages is in flight, and any
         queue stops at 120,000 in flight.
@@ -147,7 +147,7 @@ class AwsCloud(MappingCalls, TelemetryCalls):
     @explained()
     def set_expiry(self, stack: str, at: float, backup: str | None = None) -> None:
         """A backup is stored in the schedule's input, where the expiry function ignores it."""
-        with self._expiry_locks[stack]:  # it reads and then writes, so a renewal could wipe out a backup
+        with self._expiry_locks[stack]:  # this reads and then writes, so a concurrent renewal could erase a backup
             schedule: Any = self._account.scheduler.get_schedule(Name=stack)
             if backup:
                 schedule["Target"]["Input"] = json.dumps({"backup": backup})
@@ -156,7 +156,7 @@ class AwsCloud(MappingCalls, TelemetryCalls):
 
     @explained()
     def rehearse_expiry(self, resources: Resources, stop: threading.Event, timeout: float) -> None:
-        """Have the expiry function make its calls where they change nothing, to prove that it may."""
+        """Have the expiry function make its calls in a way that changes nothing, to prove that it is allowed to."""
         rehearsal = json.dumps({"rehearse": True})
         for _ in tries(self._account.clock, timeout, stop):
             reply = self._account.lambda_.invoke(FunctionName=resources.expiry_function, Payload=rehearsal)

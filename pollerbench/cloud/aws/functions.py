@@ -14,14 +14,14 @@ _CAPACITY_PROVIDER = "CapacityProviderConfig"
 
 
 def read_function(account: Account, name: str) -> Reply:
-    """With the field that the pinned botocore is too old to know."""
+    """GetFunctionConfiguration, including CapacityProviderConfig, which the pinned botocore is too old to know."""
     events = account.lambda_.meta.events
     events.register("before-parse.lambda.GetFunctionConfiguration", _keep_capacity_provider, unique_id=__name__)
     return account.lambda_.get_function_configuration(FunctionName=name)
 
 
 def on_managed_instances(function: Reply) -> bool:
-    """Such a function scales and is billed by the instance, not by the invocation."""
+    """Whether the function runs on Lambda Managed Instances, which scale and bill by the instance."""
     return bool(function.get(_CAPACITY_PROVIDER))
 
 
@@ -32,7 +32,7 @@ def _keep_capacity_provider(response_dict: Reply, customized_response_dict: dict
 
 @explained(before_deploying=True)
 def find_function(account: Account, function: FunctionName) -> OwnFunction:
-    """Refuses one that the relay may not invoke, or could not."""
+    """Look up the user's own function, and refuse it if the relay is not allowed to invoke it or could not."""
     client, here = account.lambda_, f"account {account.id} in {account.region}"
     if (function.account or account.id, function.region or account.region) != (account.id, account.region):
         raise InputError(

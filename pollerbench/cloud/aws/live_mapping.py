@@ -16,7 +16,7 @@ from pollerbench.cloud.aws.mappings import list_mappings
 
 @explained(before_deploying=True)
 def find_mapping(account: Account, uuid: str) -> list[Reply]:
-    """That mapping, and then the Region's others."""
+    """The mapping with this UUID, followed by all of the Region's mappings if they may be listed."""
     try:
         mapping = account.lambda_.get_event_source_mapping(UUID=uuid)
     except account.lambda_.exceptions.ResourceNotFoundException as error:
@@ -27,7 +27,8 @@ def find_mapping(account: Account, uuid: str) -> list[Reply]:
     if not reads_sqs(mapping):
         raise InputError(f"--mapping: {uuid} does not read from an SQS queue, and only those can be sized")
     try:
-        return [mapping, *list_mappings(account)]  # asked for one function's, Lambda would go by its alias too
+        # A FunctionName filter would miss mappings on the function's other aliases.
+        return [mapping, *list_mappings(account)]
     except ClientError:  # sizing one mapping needs no right to see the others
         return [mapping]
 
@@ -59,7 +60,7 @@ def read_deployment(account: Account, mapping: Reply, listed: Sequence[Reply]) -
         mapping=MappingSetting.from_aws(mapping),
         enabled=mapping.get("State") not in ("Disabled", "Disabling"),
         modified_at=mapping["LastModified"].timestamp() if "LastModified" in mapping else None,
-        # A mapping's key encrypts only its filter, which a listing then leaves out.
+        # A mapping's KMS key encrypts only its filter, and ListEventSourceMappings then leaves the filter out.
         filtered=bool(mapping.get("FilterCriteria", {}).get("Filters") or mapping.get("KMSKeyArn")),
         function=name,
         memory_mb=function["MemorySize"],

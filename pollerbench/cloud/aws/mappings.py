@@ -15,12 +15,12 @@ from pollerbench.seams import ListedMapping, tries, wait_until
 
 DELETE_MINUTES = 10
 
-# Only the name shows whose a mapping is, so it must hold a run's id exactly as a run makes it.
+# Only the function's name shows that a mapping is ours, so it must hold a run id in exactly the form that runs use.
 _OUR_FUNCTION = re.compile(rf":function:(?P<stack>{STACK_PATTERN})-{FUNCTION_SUFFIX}$")
 
 
 def list_mappings(account: Account, **filters: Any) -> Iterator[Reply]:
-    """Of every kind of source."""
+    """List the Region's mappings, whatever their event source."""
     for page in account.lambda_.get_paginator("list_event_source_mappings").paginate(**filters):
         yield from page["EventSourceMappings"]
 
@@ -70,7 +70,10 @@ class MappingCalls:
 
     @explained()
     def delete_mappings(self, stack: str, *known_uuids: str) -> None:
-        """Only a deleted mapping is surely free. It is found by the stack's name, so a half-made stack will do."""
+        """Delete the stack's mappings, since only a deleted mapping surely costs nothing.
+
+        They are found by the function's name, which follows from the stack's, so this works on a half-made stack too.
+        """
         client = self._account.lambda_
         gone = client.exceptions.ResourceNotFoundException
         function = f"{stack}-{FUNCTION_SUFFIX}"
@@ -98,7 +101,7 @@ class MappingCalls:
             client.delete_function_concurrency(FunctionName=function)
 
     def _busy(self) -> tuple[type[Exception], ...]:
-        """What a mapping in transition answers. botocore retries neither."""
+        """The errors that Lambda gives for a mapping in transition. botocore retries neither."""
         errors = self._account.lambda_.exceptions
         return errors.ResourceInUseException, errors.ResourceConflictException
 

@@ -1,4 +1,4 @@
-"""One run's runner: its stack, its bucket and its build. botocore's exceptions end here."""
+"""One run's runner: its stack, its bucket and its build. botocore's exceptions are translated here."""
 
 import threading
 from collections.abc import Iterator
@@ -44,19 +44,19 @@ class Runner:
 
     @explained()
     def is_deployed(self) -> bool:
-        """If not, it holds no object and runs no build."""
+        """Whether the runner's stack was created. If not, it holds no object and runs no build."""
         return self._deployed_at() is not None
 
     @explained()
     def expires_at(self) -> float | None:
-        """It is kept as long as its objects while it runs or holds results. Otherwise, None."""
+        """While the runner runs or holds results, it expires when its bucket's objects do. Otherwise this is None."""
         if (deployed_at := self._deployed_at()) and (self._is_building() or self.keys(FOLDER)):
             return deployed_at + FOLDER_DAYS * 86_400
         return None
 
     @explained()
     def remove(self) -> None:
-        """CloudFormation deletes only an empty bucket."""
+        """Empty the bucket and delete the stack. CloudFormation deletes only an empty bucket."""
         self.empty()
         stacks.delete_stack(self._account, self.stack)
 
@@ -83,7 +83,10 @@ class Runner:
 
     @explained()
     def start_build(self, wanted: Machine, stop: threading.Event) -> Machine:
-        """Each size has a quota of its own, which may be 0. Returns the largest, up to `wanted`, that was allowed."""
+        """Start the build on the largest size, up to `wanted`, that is allowed, and return that size.
+
+        Each size has a quota of its own, which may be 0.
+        """
         for machine in reversed(MACHINES[: MACHINES.index(wanted) + 1]):
             try:
                 self._start_on(machine, stop)
@@ -98,21 +101,21 @@ class Runner:
 
     @explained()
     def find_build(self) -> BuildState | None:
-        """A runner has one at most."""
+        """The state of the runner's build, if it has one. It never has more."""
         if not self._build_id:
             with suppress(self._codebuild.exceptions.ResourceNotFoundException):
                 ids = self._codebuild.list_builds_for_project(projectName=self.stack)["ids"]
                 self._build_id = next(iter(ids), None)
         if not self._build_id:
             return None
-        for _ in tries(self._account.clock, 30):  # one that has only just started may not be listed yet
+        for _ in tries(self._account.clock, 30):  # a build that has only just started may not be listed yet
             if builds := self._codebuild.batch_get_builds(ids=[self._build_id])["builds"]:
                 return _state_of(builds[0])
         raise AwsError(f"CodeBuild no longer knows build {self._build_id}.")
 
     @explained()
     def stop_build(self) -> None:
-        """Returns once it has ended. Its processes get no warning."""
+        """Stop the build, and return once it has ended. Its processes get no warning."""
         if self.is_deployed() and self._is_building():
             with suppress(self._codebuild.exceptions.InvalidInputException):  # it has ended meanwhile
                 self._codebuild.stop_build(id=self._build_id)
@@ -121,7 +124,7 @@ class Runner:
 
     @explained()
     def new_log_lines(self, stream: str) -> list[str]:
-        """A page may be empty in mid-stream. The end is where the token comes back as it was sent."""
+        """The lines logged since the last call. A page may be empty in mid-stream, so read until the token repeats."""
         client, lines = self._account.logs, []
         where: dict[str, Any] = {"logGroupName": log_group_name(self.stack), "logStreamName": stream}
         cursor = self._log_cursor
@@ -173,7 +176,7 @@ class Runner:
 
 def _state_of(build: dict[str, Any]) -> BuildState:
     phases = build.get("phases", [])
-    # The timeout leaves out the time in the queue, which has one of its own.
+    # The build's timeout excludes the time spent queued, which has a timeout of its own.
     began = next((phase for phase in phases if phase["phaseType"] == "PROVISIONING"), build)["startTime"]
     failures = [
         ": ".join([phase["phaseType"], *(said["message"] for said in phase.get("contexts", []) if said.get("message"))])

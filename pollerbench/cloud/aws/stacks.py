@@ -80,7 +80,7 @@ def find_stacks(account: Account) -> Iterator[ListedStack]:
 
 
 def delete_stack(account: Account, name: str) -> None:
-    """Returns once it is read back as gone. CloudFormation uses the service role that created it, if any."""
+    """Delete a stack, and wait until it is gone. CloudFormation uses the service role that created it, if any."""
     for _ in tries(account.clock, DELETE_MINUTES * 60):
         try:
             account.cloudformation.delete_stack(StackName=name)
@@ -105,7 +105,7 @@ def _code_of(error: ClientError) -> str:
 
 
 def _first_reason(account: Account, stack: StackTypeDef, status: str) -> str:
-    """The earliest failure that is not merely the echo of another. Events come newest first."""
+    """The reason for the earliest failure that another failure did not cause. Events come newest first."""
     pages = account.cloudformation.get_paginator("describe_stack_events").paginate(StackName=stack["StackName"])
     reasons = [
         f"{event['LogicalResourceId']} ({event['ResourceType']}): {event['ResourceStatusReason']}"

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from types_boto3_cloudwatch.type_defs import MetricDataQueryTypeDef
 
 PERIOD_S = 60
-_SLACK_S = 120  # around the attempt, for the error in our reading of AWS's clock and for the open minute
+_SLACK_S = 120  # read this far around the attempt, for error in our reading of AWS's clock and the unfinished minute
 _OTHERS_HISTORY_S = 86_400
 _MAX_QUERIES = 500  # in one GetMetricData call
 
@@ -32,7 +32,7 @@ MetricSeries = dict[float, float]  # by the epoch second at which each minute st
 
 
 class Metric(NamedTuple):
-    """One dimension, or none for the whole Region. A wrong or extra one returns no data and no error."""
+    """A metric with one dimension, or none for the whole Region. A wrong or extra one gives no data and no error."""
 
     namespace: str
     name: str
@@ -45,7 +45,10 @@ class Metric(NamedTuple):
 def read_series(
     account: Account, metrics: dict[str, Metric], start: float, end: float, *, whole: bool, period: int = PERIOD_S
 ) -> dict[str, MetricSeries]:
-    """Keys start in lower case. A series that CloudWatch cut short is an error if it must be `whole`."""
+    """Read each metric's series. With `whole`, a series that CloudWatch cut short is an error.
+
+    The keys become query ids, which must start in lower case.
+    """
     parsers = account.session._session.get_component("response_parser_factory")
     parsers.set_parser_defaults(timestamp_parser=_parse_timestamp)
     pages = account.cloudwatch.get_paginator("get_metric_data").paginate(
@@ -65,7 +68,7 @@ def read_series(
 
 
 def _parse_timestamp(value: Any) -> datetime:
-    """botocore gives every timestamp to dateutil, which takes ten times as long as all the rest of a data point."""
+    """Avoid dateutil, botocore's parser, which takes ten times as long as all the rest of a data point."""
     return datetime.fromisoformat(value) if isinstance(value, str) and value.endswith("Z") else parse_timestamp(value)
 
 
@@ -101,16 +104,16 @@ class TelemetryCalls:
     def read_metrics(self, resources: Resources, since: float, names: Iterable[str]) -> pl.DataFrame:
         named = {name.lower(): name for name in names}
         metrics = {key: _metric(name, resources) for key, name in named.items()}
-        # A series that was cut short reads as late, and is asked for again.
+        # A series that was cut short looks like late data, and so is asked for again.
         series = read_series(self._account, metrics, since - _SLACK_S, self._account.now() + _SLACK_S, whole=False)
         rows = [(named[key], *point) for key, points in series.items() for point in points.items()]
         return pl.DataFrame(rows, schema=tables.METRICS.schema, orient="row").sort("metric", "minute")
 
     @explained(before_deploying=True)
     def others_peak_concurrency(self) -> int | None:
-        """The most unreserved concurrency that they used in the last day; None if CloudWatch has no data.
+        """The most unreserved concurrency that other functions used in the last day; None if CloudWatch has no data.
 
-        ClaimedAccountConcurrency is this metric plus all reservations, which GetAccountSettings has already taken off
+        ClaimedAccountConcurrency is not used: it adds all reservations, which GetAccountSettings has already taken off
         (Lambda guide, "Monitoring concurrency"). It would also hold reservations that have since been released.
         """
         span = self._account.now() - _OTHERS_HISTORY_S, self._account.now() + PERIOD_S
@@ -126,8 +129,9 @@ class TelemetryCalls:
             f"trial{index}": Metric("AWS/Lambda", "ConcurrentExecutions", "Maximum", "FunctionName", function)
             for index, function in enumerate(islice(_ended_trials_functions(self._account, span[0]), _MAX_QUERIES))
         }
-        # An ended trial will not run again. It may have had a reservation, so it is taken off the total, which holds it
-        # either way; what is left of that is a second ceiling on the others' use.
+        # Our ended trials will not run again, so their use is left out. A trial may have had reserved concurrency, so
+        # it is subtracted from the total, which includes it either way. The rest is a second upper bound on others'
+        # use.
         trials = read_series(self._account, ours, *span, whole=True).values() if ours else []
         rest = {minute: used - sum(trial.get(minute, 0) for trial in trials) for minute, used in total.items()}
         return math.ceil(max(0, *(min(used, rest.get(minute, used)) for minute, used in unreserved.items())))

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class SimulatedAccount:
-    """An account for one run. The same settings give the same observations, but for their date.
+    """A simulated account for one run. The same settings give the same observations, apart from their date.
 
     Its clock reads `now`, by default the present, until it is run. Metrics are cut at whole minutes, so the job then
     begins at a second of the next minute that the seed alone chooses. Spikes are sent over `link`.
@@ -28,6 +28,6 @@ class SimulatedAccount:
         self.generator = SimulatedGenerator(world, self.clock, self.cloud.source_queue, link)
 
     def run(self, job: Callable[[], T]) -> T:
-        """Whatever waits through the seams must be inside the job."""
+        """Run the job in virtual time. Anything that waits through the seams must happen inside it."""
         gc.set_threshold(*GC_THRESHOLDS)
         return self.clock.run(job)

@@ -12,7 +12,7 @@ from pollerbench.seams import NEVER, Task
 
 T = TypeVar("T")
 
-_MAX_STEP_S = 0.1  # a signal's handler may set a `stop` at any moment, and it is seen between two steps
+_MAX_STEP_S = 0.1  # a signal handler may set a `stop` at any moment, and that is checked only between steps
 _MIN_SLEEP_S = 1e-6  # less would be lost in an epoch time's rounding, and a loop that waits for it would never end
 
 
@@ -50,7 +50,7 @@ class VirtualClock:
         return task
 
     def run(self, job: Callable[[], T]) -> T:
-        """Time stands still once the job has ended, though others that it has just stopped may finish."""
+        """Run the job to its end. Time then stands still, though other jobs that it has just stopped may finish."""
         self._world.advance(self._begins_at)
         task = self.start(job)
         while self._sleepers:

@@ -1,4 +1,4 @@
-"""An account in which each stack is a few of the model's objects."""
+"""A simulated account, in which each stack is a few objects of the emulator's model."""
 
 import math
 import threading
@@ -32,7 +32,11 @@ _LOG_CHECK_S = 5.0
 
 
 class _Stack:
-    """Its parts are named after the attempt, for a name seeds a part's random draws and a stack's holds the run id."""
+    """A simulated stack.
+
+    Its parts are named after the attempt and not the stack: a name seeds a part's random draws, and the stack's name
+    holds the run id, which differs each time.
+    """
 
     def __init__(self, world: World, name: str, attempt: Attempt) -> None:
         trial = attempt.trial
@@ -67,7 +71,7 @@ class _Stack:
         self.state = None
 
     def delete(self) -> None:
-        """The model's objects refer to each other, so the log's memory would otherwise be freed only much later."""
+        """Free the log now. The model's objects refer to each other, so garbage collection would come much later."""
         self.delete_mapping()
         self.source.deleted = self.dead_letters.deleted = True
         self._invocations = self._invocations.clear()
@@ -123,7 +127,7 @@ class SimulatedCloud:
             stack.delete()
 
     def rehearse_expiry(self, resources: Resources, stop: threading.Event, timeout: float) -> None:
-        """The model has no permissions that could deny it."""
+        """There is nothing to rehearse: the model has no permissions that could deny the expiry."""
 
     def set_expiry(self, stack: str, at: float, backup: str | None = None) -> None:
         def expire() -> None:
@@ -175,7 +179,7 @@ class SimulatedCloud:
         return every.filter(pl.col("end") >= since) if since else every
 
     def read_metrics(self, resources: Resources, since: float, names: Iterable[str]) -> pl.DataFrame:
-        """All of a stack's points: it has none from before its mapping was enabled."""
+        """Return all of the stack's data points. `since` can be ignored, as none precedes the mapping's enabling."""
         stack, wanted = self._stack_of(resources), set(names)
         meters = ((stack.mapping.meter, tables.MAPPING_METRICS), (stack.function.meter, tables.FUNCTION_METRICS))
         rows = [
@@ -187,7 +191,7 @@ class SimulatedCloud:
         return pl.DataFrame(sorted(rows), tables.METRICS.schema, orient="row")
 
     def source_queue(self, url: str) -> Queue | None:
-        """None for a probe queue. Nothing reads one, so its messages are not kept."""
+        """The source queue at this URL. It is None for a probe queue, which nothing reads and so keeps no messages."""
         return next((stack.source for stack in self._stacks.values() if stack.resources.queue_url == url), None)
 
     def _stack_of(self, resources: Resources) -> _Stack:

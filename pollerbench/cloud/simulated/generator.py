@@ -25,7 +25,7 @@ class SentRequest(NamedTuple):
     numbers: range
 
 
-# From when requests leave to when they arrive, in order.
+# A network link: it turns requests timed by when they leave into requests timed by when they arrive, in order.
 Link = Callable[[Iterable[SentRequest]], Iterable[SentRequest]]
 
 
@@ -70,7 +70,7 @@ class SimulatedGenerator:
 
 
 class _Sender:
-    """Sends to one queue, and keeps its own account, which knows nothing of any link."""
+    """Sends to one queue. Its counts are of when messages left, whatever delay a link adds."""
 
     def __init__(self, clock: Clock, target: Target, queue: Queue | None) -> None:
         self.seconds: list[SendSecond] = []
@@ -118,7 +118,7 @@ class _Sender:
 
 
 def _ticks(profile: Profile) -> Iterator[SentRequest]:
-    """What falls due in each tick, at the tick's middle, so that nothing is sent on the edge between two seconds."""
+    """The messages due in each tick, timed at the tick's middle so that none falls on the edge between two seconds."""
     sent, total = 0, profile.total
     while sent < total:
         tick = math.floor(profile.time_of(sent) / TICK_S - 1e-6)
