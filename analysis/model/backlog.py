@@ -16,9 +16,9 @@ import numpy as np
 from analysis.model.traffic import NEGLIGIBLE, Traffic
 from experiment.arrays import Floats
 
-SETTLE_S = 10  # at the baseline, before the traffic
-_MAX_CLIMB_S = 6 * 3600  # to the baseline: half of the longest trial
-_AT_ONCE_S, _TIGHT = 1, 0.9  # a ramp that explains no miss, and a share of the ceiling that can
+SETTLE_S = 10  # how long a warm-up holds the baseline before the traffic
+_MAX_CLIMB_S = 6 * 3600  # the longest climb to the baseline: half of the longest trial
+_AT_ONCE_S, _TIGHT = 1, 0.9  # a ramp too short to explain a miss, and a share of the ceiling that can explain one
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Scaler:
         return final * seconds - (final - capacity) ** 2 / (2 * self.growth)
 
     def time_to_clear(self, backlog: Floats, capacity: Floats, rate: Floats | float = 0) -> Floats:
-        """Until `backlog` is gone while `rate` keeps arriving: a quadratic while capacity grows, then a line."""
+        """The time to clear `backlog` while `rate` keeps arriving: a quadratic while capacity grows, then a line."""
         spare, max_spare = capacity - rate, self.ceiling - rate
         final_spare = np.sqrt(spare**2 + 2 * self.growth * backlog)
         owed = backlog + (self.ceiling - capacity) ** 2 / (2 * self.growth)
@@ -46,13 +46,13 @@ class Scaler:
         return np.where(final_spare <= max_spare, (final_spare - spare) / self.growth, at_ceiling)
 
     def warm_up(self, rate: float, settle_s: float = SETTLE_S) -> list[tuple[float, float, float]]:
-        """A profile's segments that bring a new mapping to a baseline: at half its scaling rate, so none need wait."""
+        """Profile segments that bring a new mapping to `rate`, at half its scaling rate so that no message waits."""
         climb_s = min(math.ceil(2 * max(0, min(rate, self.ceiling) - self.floor) / self.growth), _MAX_CLIMB_S)
         return [(climb_s, self.floor, rate), (settle_s, rate, rate)] if rate else []
 
 
 class Backlog:
-    """What one scaler makes of the traffic. Each array has an entry for every step in which messages wait.
+    """The backlog that the traffic builds under one scaler. Each array has an entry per step in which messages wait.
 
     A spell is a run of such steps: it lasts from an empty queue to the next.
     """
@@ -83,7 +83,7 @@ class Backlog:
 
     @property
     def is_tight(self) -> bool:
-        """Capacity reaches the peak at once, but has so little to spare that a queue which forms by chance lingers."""
+        """Whether capacity reaches the peak at once, but with so little to spare that a chance queue lingers."""
         return (self.ramp_s or 0) < _AT_ONCE_S and self.traffic.peak > _TIGHT * self.scaler.ceiling
 
     @property
@@ -98,7 +98,7 @@ class Backlog:
 
     @cached_property
     def waits(self) -> Floats:
-        """Each step's longest wait, oldest first. It falls to the message served as capacity reaches the rate."""
+        """Each step's longest wait, oldest first: that of the message served just as capacity reaches the rate."""
         served_by_then = (self.rate**2 - self.capacity**2) / (2 * self.scaler.growth)
         into = self._until_caught_up((served_by_then - self.queued) / np.maximum(self.rate, NEGLIGIBLE))
         return self.scaler.time_to_clear(self.queued + self.rate * into, self.capacity) - into
@@ -125,7 +125,7 @@ class Backlog:
 
 
 def backlog_of(traffic: Traffic, scaler: Scaler, waiting: float = 0) -> Backlog:
-    """`waiting` messages are there from the start, and then no baseline has warmed the mapping.
+    """The traffic's backlog. If `waiting` messages are there from the start, no baseline has warmed the mapping.
 
     Every step is first worked out as if it began with an empty queue. Only those that follow a backlog need a loop.
     """

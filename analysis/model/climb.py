@@ -1,4 +1,4 @@
-"""How far up the curve of its slowdown some traffic drives a function.
+"""The concurrency, and so the slowdown, to which some traffic drives a function that slows under load.
 
 A backlog makes the mapping grow, which slows the function, which lengthens the backlog. That either settles, or runs
 away to the mapping's maximum. The closed forms then take the function at the highest concurrency that it reached.
@@ -11,7 +11,7 @@ from analysis.model.consumer import Consumer
 from analysis.model.throughput import Throughput, slowed_at
 from analysis.model.traffic import Traffic
 
-_SPELLS, _POINTS = 5, 400  # so many of the longest backlogs are followed, each in so many steps
+_SPELLS, _POINTS = 5, 400  # how many of the longest backlogs are followed, and in how many steps each
 
 
 def throughput_under(consumer: Consumer, traffic: Traffic) -> Throughput:
@@ -26,12 +26,12 @@ def throughput_under(consumer: Consumer, traffic: Traffic) -> Throughput:
 
 
 def _reached(throughput: Throughput, backlog: Backlog, step: int) -> float:
-    """The concurrency at which the backlog that begins with that step is cleared, or else the mapping's maximum."""
+    """The concurrency at which the backlog that begins at `step` is cleared, or else the mapping's maximum."""
     consumer, traffic, fill, last = throughput.consumer, backlog.traffic, throughput.fill, throughput.max_units
     first = max(throughput.min_units, throughput.units_for(backlog.capacity[step]) - 1)
     if first >= last or not throughput.ramp:
         return throughput.running_with(min(first, last))
-    # The curve is easiest the other way round: from the invocations that run, to the units that keep them running.
+    # It is easier to work backwards: from the invocations that run, to the units that keep them running.
     running = np.geomspace(min(1, throughput.most_running), throughput.most_running, _POINTS)
     held_s = throughput.work_for(fill) * slowed_at(consumer.workload, running)
     slots, polled = (consumer.behaviours.slots, throughput.intake / fill) if consumer.provisioned else (1, np.inf)

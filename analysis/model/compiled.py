@@ -18,7 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # The engine allocates nothing, and counting references to its arrays would take most of its time.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _PART_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-# All that is compiled into the engine, constants included.
+# Every file whose code or constants are compiled into the engine.
 SOURCES = [
     *(Path(__file__).with_stem(name) for name in ("compiled", "containers", "engine", "state")),
     *(Path(__file__).parents[2] / "experiment" / name for name in ("behaviours.py", "limits.py")),
@@ -26,13 +26,13 @@ SOURCES = [
 
 
 def compiled(function: F) -> F:
-    """A part of the engine. Only other parts can call it."""
+    """Compiles a part of the engine, which only other compiled functions can call."""
     return cast(F, numba.njit(**_PART_OPTIONS)(function))
 
 
 def entry_point(function: F) -> F:
-    """What Python calls. It is compiled on first use, and kept beside the source or in the user's cache folder."""
-    # numba names what it keeps after the function, and would notice a change only in the function's own file.
+    """Compiles a function for Python to call, on first use. It is cached beside the source or in the user's cache."""
+    # numba names its cache after the function, and would notice a change only in the function's own file.
     function.__qualname__ += "_" + hashlib.sha256(b"".join(map(Path.read_bytes, SOURCES))).hexdigest()[:16]
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     try:

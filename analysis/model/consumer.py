@@ -21,7 +21,7 @@ class Consumer:
     workload: Workload
     mapping: MappingSetting
     reserved_concurrency: int | None = None
-    # None leaves each of these two to a trial's default, which follows from the workload.
+    # If either timeout is None, a trial's default applies, which follows from the workload.
     timeout: int | None = None
     visibility_timeout: int | None = None
     max_receives: int = limits.ADVISED_MAX_RECEIVES
@@ -30,7 +30,7 @@ class Consumer:
     default_mode_ceiling: int = limits.DEFAULT_MODE_CEILING
     known: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the behaviours that were assumed or measured
     worst: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the worse ends of measured intervals
-    calibration: Calibration | None = field(default=None, hash=False)  # its figures are among those two
+    calibration: Calibration | None = field(default=None, hash=False)  # its figures are in `known` and `worst`
 
     @classmethod
     def of_trial(cls, trial: Trial) -> Self:
@@ -52,7 +52,7 @@ class Consumer:
     def with_scaling(
         self, min_pollers: int | None = None, max_pollers: int | None = None, max_concurrency: int | None = None
     ) -> Self:
-        """With none of them, it is in default mode."""
+        """A copy with this scaling. With no arguments, the copy is in default mode."""
         scaled = self.with_mapping(min_pollers=min_pollers, max_pollers=max_pollers, max_concurrency=max_concurrency)
         if self.workload.fifo and scaled.mapping.refused_for_fifo:
             return scaled.with_mapping(batch=min(self.mapping.batch, limits.MESSAGES_PER_POLL), batch_window=0)
@@ -63,7 +63,10 @@ class Consumer:
         return replace(self, known={**self.known, **behaviours}, worst=worst)
 
     def calibrated(self, calibration: Calibration | None) -> Self:
-        """It replaces any earlier calibration. What was assumed, or measured on this very workload, outranks it."""
+        """A copy with this calibration in place of any earlier one.
+
+        Behaviours that were assumed, or measured on this very workload, outrank the calibration.
+        """
         if calibration is None:
             return self
         earlier = self.calibration.likely if self.calibration else {}
@@ -73,7 +76,7 @@ class Consumer:
         return replace(self, known=calibration.likely | own, worst=worst, calibration=calibration)
 
     def unmeasured(self, assumed: Mapping[str, Any]) -> Self:
-        """Without what a run measured on this very workload. A calibration stays, since it holds for any."""
+        """A copy without what a run measured on this workload. A calibration stays: it holds for any workload."""
         return replace(self, known={}, worst={}).calibrated(self.calibration).assuming(**assumed)
 
     def with_allowance(self, age_s: float) -> float:
@@ -83,7 +86,7 @@ class Consumer:
 
     @property
     def cautious(self) -> Self:
-        """With a slow scaler unless that is known, and the worse end of what was measured."""
+        """A copy with a slow scaler, unless its lag is known, and with the worse end of each measured interval."""
         return self.assuming(**{"scale_lag": CAUTIOUS_LAG_S, **self.known, **self.worst})
 
     @cached_property
@@ -96,7 +99,7 @@ class Consumer:
 
     @property
     def concurrency_limit(self) -> int:
-        """Lambda throttles the function beyond it."""
+        """The concurrency beyond which Lambda throttles the function."""
         return self.reserved_concurrency or self.account_concurrency
 
     @property
@@ -126,7 +129,7 @@ class Consumer:
 
     @property
     def keys(self) -> dict[str, Any]:
-        """Its settings as a trial has them, less those that are at their defaults."""
+        """The consumer's settings as the keys of a trial, without those that are at their defaults."""
         keys = self.mapping.model_dump(exclude_defaults=True)
         keys |= {name: getattr(self, name) for name in ("reserved_concurrency", "timeout", "visibility_timeout")}
         keys |= {"batch": self.mapping.batch, "batch_window": self.mapping.batch_window_s or None}

@@ -10,7 +10,7 @@ from experiment.arrays import Integers
 
 _HIGHEST = np.iinfo(np.int64).max
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)  # Knuth's MMIX generator
-_KEPT_BITS = 40  # its low bits are not random
+_KEPT_BITS = 40  # the generator's low bits are not random
 _DROPPED_BITS = np.uint64(64 - _KEPT_BITS)
 # A distribution is tabulated by rarity: the value at rarity r is exceeded by a share exp(-r) of the draws.
 _RARITY_STEP = 1 / 64
@@ -18,7 +18,7 @@ RARITIES = np.arange(0, _KEPT_BITS * math.log(2) + 3 * _RARITY_STEP, _RARITY_STE
 
 
 def new_heap(room: int) -> Integers:
-    """Cell 0 holds its length, and cell 1 its lowest key."""
+    """An empty min-heap. Cell 0 holds its length, and cell 1 its lowest key."""
     heap = np.empty(room + 2, np.int64)
     heap[:2] = 0, _HIGHEST
     return heap
@@ -35,7 +35,10 @@ def push(heap: Integers, key: int) -> None:
 
 @compiled
 def pop(heap: Integers) -> int:
-    """The gap sinks to the bottom before the last key rises into it, which spares a branch at each level."""
+    """Removes and returns the lowest key.
+
+    The gap that it leaves sinks to the bottom before the last key rises into it, which spares a branch at each level.
+    """
     lowest, length = heap[1], heap[0]
     last, heap[length] = heap[length], _HIGHEST
     heap[0], place = length - 1, 1
@@ -52,7 +55,7 @@ def pop(heap: Integers) -> int:
 
 
 def new_ring(room: int) -> Integers:
-    """First in, first out. Cells 0 and 1 count what has left and what has entered."""
+    """An empty first-in, first-out ring buffer. Cells 0 and 1 count the values that have left and entered."""
     return np.zeros(2 + (1 << room.bit_length()), np.int64)
 
 
@@ -85,20 +88,20 @@ def new_random(seed: int) -> NDArray[np.uint64]:
 
 @compiled
 def uniform(random: NDArray[np.uint64]) -> float:
-    """From 0 up to 1."""
+    """A uniform random number, at least 0 and below 1."""
     random[0] = random[0] * _MULTIPLIER + _INCREMENT
     return float(random[0] >> _DROPPED_BITS) / (1 << _KEPT_BITS)
 
 
 @compiled
 def exponential(random: NDArray[np.uint64]) -> float:
-    """With a mean of 1."""
+    """An exponential random number with a mean of 1."""
     return -math.log(1 - uniform(random))
 
 
 @compiled
 def draw(random: NDArray[np.uint64], table: NDArray[np.float64]) -> float:
-    """From a table of one value, or of one for each of `RARITIES`."""
+    """A random value from a distribution's table, which holds one fixed value, or a value for each of `RARITIES`."""
     if len(table) == 1:
         return float(table[0])
     place = exponential(random) / _RARITY_STEP

@@ -1,7 +1,7 @@
 """The rules by which SQS and Lambda move messages through a consumer, one batch at a time.
 
 numba compiles this file, so it uses only numbers, arrays and the records of `state.py`. A message is its number, and a
-list of messages is the number of its first, from which `Engine.next` leads on. The rules follow "Using Lambda with
+list of messages is the number of its first, with `Engine.next` linking the rest. The rules follow "Using Lambda with
 Amazon SQS" in the Lambda guide, and `experiment/behaviours.py` names what is assumed beyond it.
 """
 
@@ -30,7 +30,7 @@ _SUCCEEDED, _FAILED, _TIMED_OUT = range(3)
 
 @entry_point
 def run(engine: Engine) -> None:
-    """Until every message is processed or lost, or time is up."""
+    """Runs the simulation until every message is processed or lost, or time is up."""
     state, sent = engine.state, engine.sent
     push(engine.events, _event(0, _SCALE, 0))
     while state.settled < len(sent) and state.now < engine.given.horizon_s:
@@ -115,7 +115,7 @@ def _can_receive(engine: Engine) -> bool:
 
 @compiled
 def _receive(engine: Engine, batch: BatchState, asked: int) -> None:
-    """One ReceiveMessage, which adds to the batch."""
+    """Makes one ReceiveMessage call, and adds its messages to the batch."""
     state, taken = engine.state, engine.taken
     if engine.given.fifo:
         count = _take_by_group(engine, asked)
@@ -163,7 +163,7 @@ def _take_by_group(engine: Engine, asked: int) -> int:
 
 @compiled
 def _shuffle_in(engine: Engine, message: int, is_retry: bool) -> None:
-    """A standard queue treats a message as if it had been sent up to `disorder` later. A retry is as old as any."""
+    """A standard queue treats a message as if it had been sent up to `disorder` later. A retry keeps its age."""
     state, disorder = engine.state, engine.behaviours.disorder
     if disorder == math.inf:
         engine.places[state.shuffled] = message
@@ -195,7 +195,7 @@ def _shuffle_out(engine: Engine, count: int) -> None:
 
 @compiled
 def _come_back(engine: Engine, message: int) -> None:
-    """The visibility timeout of a list of messages is over. Those that have had their receives are dead letters."""
+    """Ends the visibility timeout of a list of messages. Any that has reached maxReceiveCount is a dead letter."""
     state, previous = engine.state, NONE
     while message != NONE:
         following = engine.next[message]
@@ -241,7 +241,7 @@ def _open_group(engine: Engine, message: int) -> None:
 
 @compiled
 def _line_up(engine: Engine, number: int) -> None:
-    """A poller waits for a free slot and for its rates, and then for its turn at the queue."""
+    """A poller waits for a free slot, then until its rate limits allow a receive, then for its turn at the queue."""
     poller, now = engine.pollers[number], engine.state.now
     if not poller.lined_up and (poller.batch != NONE or poller.busy < poller.slots):
         poller.lined_up = True
@@ -302,7 +302,7 @@ def _open_batch(engine: Engine, poller: PollerState, number: int) -> None:
 
 @compiled
 def _close_window(engine: Engine, number: int) -> None:
-    """With very low traffic, a batch outlasts its window until the poller's long poll returns, after up to 20 s."""
+    """With very low traffic, a batch outlasts its batching window until the long poll returns, after up to 20 s."""
     state, poller = engine.state, engine.pollers[number]
     if poller.batch != NONE and state.now < poller.closes:  # the alarm was set for an earlier batch
         _set_alarm(engine, number, poller.closes)
@@ -317,7 +317,10 @@ def _close_window(engine: Engine, number: int) -> None:
 
 @compiled
 def _set_alarm(engine: Engine, number: int, at: float) -> None:
-    """One that is already set and comes in time will do, so that batches which fill early leave no events behind."""
+    """Schedules a check of the poller's batching window.
+
+    An alarm that is already set and comes in time will do, so that batches which fill early leave no events behind.
+    """
     poller = engine.pollers[number]
     if not engine.state.now < poller.alarm <= at:
         poller.alarm = at
@@ -337,7 +340,7 @@ def _dispatch(engine: Engine, poller: PollerState) -> None:
 @compiled
 def _invoke(engine: Engine, number: int) -> None:
     state, given, batch = engine.state, engine.given, engine.batches[number]
-    # Lambda allows so many invocations at once, and ten times as many in a second.
+    # Lambda allows `concurrency_limit` invocations at once, and ten times as many in a second.
     state.next_start = max(state.next_start, state.now - 1)
     if state.running >= given.concurrency_limit or state.next_start > state.now:
         _throttle(engine, number)
@@ -350,7 +353,7 @@ def _invoke(engine: Engine, number: int) -> None:
     second.started += batch.count
     second.concurrency = max(second.concurrency, state.running)
 
-    # The environment that was used last takes the batch. If none is idle, a new one starts cold.
+    # The execution environment that was used last takes the batch. If none is idle, a new one starts cold.
     if state.idle and engine.idle_since[state.idle - 1] >= state.now - given.kept_warm_s:
         state.idle, cold_s = state.idle - 1, 0.0
     else:
@@ -393,7 +396,7 @@ def _throttle(engine: Engine, number: int) -> None:
 def _finish(engine: Engine, number: int) -> None:
     state, batch = engine.state, engine.batches[number]
     state.running -= 1
-    if batch.outcome != _TIMED_OUT:  # a timeout ends its environment
+    if batch.outcome != _TIMED_OUT:  # a timeout ends its execution environment
         engine.idle_since[state.idle] = state.now
         state.idle += 1
     # With ReportBatchItemFailures, failed invocations do not slow the mapping.
@@ -406,7 +409,7 @@ def _finish(engine: Engine, number: int) -> None:
 
 @compiled
 def _delete(engine: Engine, batch: BatchState) -> int:
-    """The list of the records that fail. In a FIFO group, so do all that follow a failure."""
+    """Deletes the records that succeed, and returns the list of the rest. In a FIFO group, all after a failure fail."""
     state, given = engine.state, engine.given
     share = given.record_failures if given.partial_batch else 0.0
     message, failed, last_failed, is_blocked, deleted = batch.first, NONE, NONE, False, 0
@@ -493,7 +496,7 @@ def _scale(engine: Engine) -> None:
 
 @compiled
 def _employ(engine: Engine, pollers: float) -> None:
-    """In a simulation of part of a consumer, the last poller may be part of one."""
+    """Sets how many pollers run. When only a share of a consumer is simulated, the last may be a fraction of one."""
     state = engine.state
     if pollers != state.pollers:
         for number in range(int(min(pollers, state.pollers)), math.ceil(max(pollers, state.pollers))):

@@ -23,26 +23,26 @@ from experiment import limits
 from experiment.arrays import Floats, Integers
 from experiment.behaviours import SCALER_TICK_S
 
-EMPTY = 0.05  # of its peak: a backlog has not begun, or is over
-_SCALES, _MAX_SCALE = 10**9, 10**4  # the factors that are tried for a poller's two rates, and the largest
-_FULL = 0.99  # of a batch
-_RANDOM = 0.8  # of their wait. If messages are overtaken by this much, no bound on the disorder has shown.
+EMPTY = 0.05  # below this share of its peak, a backlog has not begun, or is over
+_SCALES, _MAX_SCALE = 10**9, 10**4  # how many factors are tried on a poller's two rates, and the largest
+_FULL = 0.99  # a batch counts as full from this share of the batch size
+_RANDOM = 0.8  # if messages are overtaken by this share of their wait, the queue's order is taken to be random
 
 # What is tried: a poller's throughput up to this ratio beyond its plain bounds, and these ramps, lags and steps.
 _EPS_MARGIN, _RAMPS, _MAX_LAG_S, _STEPS_S = 1.6, (10, 1000), 60, (0, 60)
-_SUDDEN_RAMP = 500  # pollers a minute. It cannot be told from a step, nor the wait for it from a lag.
-_GUESSES, _ROUNDS, _ROAMING_ROUNDS = 10, 30, 8  # of each kind of poller and scaler
+_SUDDEN_RAMP = 500  # pollers a minute. So fast a ramp looks like a step, and the wait for it like a lag.
+_GUESSES, _ROUNDS, _ROAMING_ROUNDS = 10, 30, 8  # for each kind of poller and scaler
 _FRESH, _JITTER = 0.1, 0.02  # the chance that a move starts afresh, and how far a roaming guess strays
 _HOPELESS = 3  # times the least error. From a third of the rounds on, a kind that does no better is given up.
-_PLAUSIBLE = 2  # times the least error, which the true behaviours may have with other luck
-_UNSEEN = 0.2  # of their span: how far what is plausible may reach beyond the few guesses that found it
-_RESOLUTION = 0.03  # a smaller share of a figure says nothing
-_MAX_SPAN, _MAX_LAG_SPAN_S = 2, 15  # of the plausible values: beyond this ratio, or this time, no figure is given
+_PLAUSIBLE = 2  # times the least error. The true behaviours may be this far off by luck alone.
+_UNSEEN = 0.2  # plausible values may reach this share of their span beyond the few guesses that found them
+_RESOLUTION = 0.03  # a difference below this share of a figure means nothing
+_MAX_SPAN, _MAX_LAG_SPAN_S = 2, 15  # no figure is given if its plausible values span more than this ratio or time
 _SMOOTH_S = 3  # a rate of work is the mean over this long, or over an invocation if that is longer
 
 
 def with_throughput(consumer: Consumer, eps: float, fill: float | None = None) -> Consumer:
-    """Its pollers each deliver so many messages a second of this workload, in batches of that mean `fill`.
+    """The consumer with pollers that each deliver `eps` messages a second, in batches with a mean of `fill`.
 
     One figure cannot tell which of a poller's three limits differs from AWS's guide, so all of them are scaled.
     """
@@ -64,7 +64,7 @@ def with_throughput(consumer: Consumer, eps: float, fill: float | None = None) -
 
 @lru_cache(maxsize=512)
 def _with_pollers(consumer: Consumer, eps: float, by_slots: bool) -> Consumer:
-    """Only its slots hold each poller to about that throughput; or else its rates do, and it has slots to spare."""
+    """The consumer with each poller held to about `eps`: by its slots alone, or by its rates with slots to spare."""
     behaviours, pollers = consumer.behaviours, Throughput(consumer.with_scaling(limits.MIN_POLLERS))
     if not by_slots:
         held = with_throughput(consumer, eps)
@@ -93,7 +93,7 @@ class Timeline:
     pollers: tuple[int, ...]  # ProvisionedPollers in that minute; 0 if it is not known
 
     def error(self, guess: Fitted, step_at_s: float) -> float:
-        """The root of the mean square of three shares: of the rate of work, of the backlog, and of the most pollers."""
+        """The root mean square of a guess's relative errors in the rate of work, the backlog and the most pollers."""
         seconds, sample = len(self.arriving), replace(self._sample, worst_s=step_at_s) if step_at_s else self._sample
         consumer = replace(refitted(self.consumer, guess), retention_s=seconds)  # so that the run ends soon after
         engine: Any = run_engine(consumer, sample, seed=0, unlucky=bool(step_at_s))
@@ -109,7 +109,10 @@ class Timeline:
 
     @cached_property
     def eps_range(self) -> tuple[float, float]:
-        """The highest rate took no more than the most pollers, and a backlog's usual rate no fewer than the minimum."""
+        """The throughputs per poller that are worth trying.
+
+        The highest rate took no more than the most pollers, and a backlog's usual rate no fewer than the minimum.
+        """
         pollers, rates = self.documented, self._rates
         most = max(self.pollers) if self.pollers[rates.argmax()] else pollers.max_units
         ends = rates.max() / most, np.median(rates[self._behind]) / pollers.min_units
@@ -143,7 +146,7 @@ class Timeline:
 
 class Fit(NamedTuple):
     known: Fitted  # only the figures that the timeline pins down
-    likeliest: Fitted  # all of them, to guess by
+    likeliest: Fitted  # every figure of the best guess, for further guessing
 
 
 @lru_cache(maxsize=8)
@@ -174,7 +177,7 @@ def _plausible(least: float) -> float:
 
 
 def _evolved(timeline: Timeline) -> list[tuple[float, Fitted]]:
-    """Guesses first move only to do better. In the last rounds they roam over all that is plausible."""
+    """Every guess, with its error. Guesses first move only to do better, and then roam over all that is plausible."""
     draws, guesses, kinds = np.random.default_rng(0), [], list(product(_STEPS_S, (True, False)))
     points = draws.random((len(kinds), _GUESSES, 3))
     points[:, 0] = [_first_guess(timeline, step_s) for step_s, _ in kinds]
@@ -197,7 +200,7 @@ def _evolved(timeline: Timeline) -> list[tuple[float, Fitted]]:
 
 
 def _first_guess(timeline: Timeline, step_s: float) -> Floats:
-    """An even scaler added its pollers while the backlog stood, and one that steps did so at the backlog's peak."""
+    """A starting point: a smooth scaler added its pollers while the backlog stood, and a stepping one at its peak."""
     backlog, (low, high) = np.array(timeline.backlog), np.log(timeline.eps_range)
     added = max(timeline.pollers) - timeline.documented.min_units
     ramp = 60 * max(1, added) / (step_s or np.count_nonzero(backlog > EMPTY * backlog.max()))

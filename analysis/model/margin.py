@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from analysis.model.prediction import Prediction
 
-LOWEST, HIGHEST = 0.01, 100  # of a factor
-_PRECISION = 1.06  # the ratio between a factor that passes and one that misses, at the end
-_FIRST_STEP = 1.12  # away from the closed form's guess; each further step is the square of the one before
+LOWEST, HIGHEST = 0.01, 100  # the range of the factors that are tried
+_PRECISION = 1.06  # the search ends when a factor that passes and one that misses are within this ratio
+_FIRST_STEP = 1.12  # the ratio of the first step from the closed form's guess; each further step squares it
 _MINUTE_S = 60
 
 Changed = Callable[[Prediction, float], Prediction]
@@ -29,14 +29,14 @@ class Margin(NamedTuple):
 
 
 def margin_of(prediction: Prediction) -> Margin | None:
-    """None without an SLO. Each factor takes about four simulations."""
+    """The setting's two margins, or None without an SLO. Each factor takes about four simulations."""
     if not prediction.slo:
         return None
     return Margin(_factor(prediction, with_more_traffic), _factor(prediction, with_slower_function))
 
 
 def worst_minute_s(prediction: Prediction) -> float | None:
-    """The SLO's percentile of the messages that are sent in any one minute. An hour's can hide the start of a peak."""
+    """The age at the SLO's percentile in the worst minute of sending. A whole hour can hide the start of a peak."""
     if not (slo := prediction.slo):
         return None
     if slo.window == _MINUTE_S or not slo.late_share:
@@ -46,7 +46,7 @@ def worst_minute_s(prediction: Prediction) -> float | None:
 
 
 def with_more_traffic(prediction: Prediction, factor: float) -> Prediction:
-    """Every rate is multiplied, the baseline's too. A backlog at the start is, only if it is all that there is."""
+    """Multiplies every rate, the baseline's too. A backlog at the start is multiplied only if there is no traffic."""
     consumer, traffic, slo = prediction.consumer, prediction.traffic, prediction.slo
     if not traffic.total:
         consumer = consumer.with_workload(backlog=math.ceil(factor * consumer.workload.backlog))
@@ -89,14 +89,17 @@ def _factor(prediction: Prediction, changed: Changed) -> float | None:
 
 
 def _between(low: float, high: float, ages: dict[float, float], limit_s: float, edge: float) -> float:
-    """Where the age reaches the limit, if it is a power of the factor; at least `edge` of the way from either end."""
+    """The factor at which the age reaches the limit, if the age is a power of the factor.
+
+    The result lies at least `edge` of the way in from `low` and from `high`.
+    """
     is_known = ages[low] > 0 and ages[high] < math.inf
     share = math.log(limit_s / ages[low]) / math.log(ages[high] / ages[low]) if is_known else 0.5 if edge else 0
     return float(low * (high / low) ** min(max(share, edge), 1 - edge))
 
 
 def _guess(prediction: Prediction, changed: Changed, low: float, high: float) -> float:
-    """By the closed forms, moved to agree with the simulated age of things as they are."""
+    """The factor that the closed forms give, once they are shifted to agree with the simulated age at a factor of 1."""
     assert prediction.slo
     unexplained_s = prediction.age_s - prediction.closed_form_age_s
     limit_s = prediction.slo.seconds - (unexplained_s if math.isfinite(unexplained_s) else 0)

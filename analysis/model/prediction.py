@@ -22,16 +22,16 @@ from experiment.plan.slo import Slo
 from experiment.plan.trial import Spike
 
 _TAIL = 0.2  # random order usually makes the oldest messages older, up to about this share of them
-_NEAR = 0.7  # of the worst first run's age. Behaviours that give less than this need no more runs.
+_NEAR = 0.7  # a share of the worst first run's age; behaviours that give less need no more runs
 _ALIKE = 1.04  # ages within this ratio differ by no more than runs of one sample do
 
 
 class Goal(IntEnum):
-    """Each asks that no message expires, or is throttled into the dead-letter queue, and that any SLO is met."""
+    """What a setting must achieve. All goals need any SLO met, and no message expired or dead-lettered by throttles."""
 
     LIKELY = auto()  # by the likely age
     CAUTIOUS = auto()  # by the cautious age
-    UNTHROTTLED = auto()  # and with no throttle at all
+    UNTHROTTLED = auto()  # by the cautious age, and with no throttle at all
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,12 @@ class Prediction:
 
     @property
     def likely(self) -> Runs:
-        """Of the sample that fares worst, under the behaviours as they are documented or known."""
+        """The runs of the sample that fares worst, under the behaviours as they are documented or known."""
         return _worst(self._of_each_sample(cautious=False))
 
     @property
     def cautious(self) -> Runs:
-        """The same, under the worst of the behaviours that are not known.
+        """The runs of the sample that fares worst, under the worst of the behaviours that are not known.
 
         Random order lengthens the longest waits but shortens others, so either order can be the worse.
         """
@@ -80,7 +80,7 @@ class Prediction:
 
     @cached_property
     def _baseline(self) -> "Prediction | None":
-        """Of a window with nothing else in it, where that can fare worse than the peak."""
+        """The prediction for an SLO window of the baseline alone, where that can fare worse than the peak."""
         if not (
             self.slo and (rate := self.slo.before) and is_slow_when_thin(self.consumer, rate) and self.backlog.drains
         ):
@@ -90,7 +90,7 @@ class Prediction:
 
     @property
     def late_baseline(self) -> "Prediction | None":
-        """That window, if it is likely to miss the SLO. A trial otherwise takes the baseline to be on time."""
+        """The baseline's prediction, if it likely misses the SLO. A trial otherwise takes the baseline as on time."""
         return self._baseline if self._baseline and not self._is_in_time(self._baseline.age_s) else None
 
     @property
@@ -109,7 +109,7 @@ class Prediction:
 
     @property
     def _unsampled_age_s(self) -> float:
-        """What the function's tail likely brings about in the part of the traffic that was left out."""
+        """The age that the function's tail likely causes in the part of the traffic that was not simulated."""
         sample = self.likely.sample
         is_whole = (
             sample.share == sample.pace == 1 and sample.traffic.duration >= self.traffic.duration and not sample.skips
@@ -118,7 +118,7 @@ class Prediction:
 
     @property
     def closed_form_age_s(self) -> float:
-        """A guess that takes no simulation, to start a search from."""
+        """A guess at the age that needs no simulation, to start a search from."""
         if not self.backlog.drains:
             return math.inf
         late_share = self.slo.late_share if self.slo and self.traffic.duration <= self.slo.window else 0
@@ -137,7 +137,7 @@ class Prediction:
 
     @property
     def own_age_s(self) -> float:
-        """What no number of pollers takes away: the function's time, its retries, and the gathering of a batch.
+        """The part of the age that no pollers can remove: the function's time, its retries, and gathering a batch.
 
         It is the likely figure, unless bad luck alone misses the SLO.
         """
@@ -152,14 +152,14 @@ class Prediction:
 
     @property
     def max_age_s(self) -> float:
-        """Of the slowest message that is processed, which a percentile leaves out."""
+        """The age of the slowest message that is processed, which a percentile leaves out."""
         rare_s = rare_age_s(self.throughput, self.traffic, None, BAD_LUCK)
         last_retry_s = (self.consumer.max_receives - 1) * self.consumer.visibility_timeout_s + self.consumer.timeout_s
         return max(min(rare_s, last_retry_s), *(run.max_age_s for run in self.cautious.each))
 
     @property
     def runs(self) -> list[Simulation]:
-        """All that the cautious age rests on."""
+        """All the runs that the cautious age rests on."""
         return [self.glance, self.likely.first, *(run for runs in self._contenders for run in runs.each)]
 
     @property
@@ -168,12 +168,12 @@ class Prediction:
 
     @property
     def takes_all_concurrency(self) -> bool:
-        """Of the function's reservation, or of the account. A limit that is never reached changes nothing."""
+        """Whether the function uses all its reserved or account concurrency. If not, that limit changes nothing."""
         return bool(self.glance.throttles) or self.glance.peak_concurrency >= self.consumer.concurrency_limit
 
     @property
     def is_held_by_ceiling(self) -> bool:
-        """Although it reaches the peak, it has too little to spare, or needs more for a backlog at the start."""
+        """Whether the ceiling leaves too little to spare above the peak, or is reached in clearing a first backlog."""
         return self.backlog.is_tight or bool(self.consumer.workload.backlog and self.backlog.reaches_ceiling)
 
     @property
@@ -182,14 +182,14 @@ class Prediction:
         return not self.backlog.drains or self.glance.expires
 
     def may_reach(self, goal: Goal) -> bool:
-        """By one run of each sample. What fails this does not reach the goal."""
+        """A quick test, by one run of each sample. A setting that fails it does not reach the goal."""
         if not self.backlog.drains or (goal > Goal.LIKELY and not self._is_in_time(self.rare_age_s, goal)):
             return False
         run = self.first_run(goal)
         return self._is_in_time(run.age_s, goal) and _is_sound(run, goal)
 
     def first_run(self, goal: Goal) -> Simulation:
-        """Of the first sample that misses, or else of the worst."""
+        """The first run of the first sample that misses the SLO, or else of the worst sample."""
         found = (
             self._of_each_sample(False)
             if goal == Goal.LIKELY
@@ -212,9 +212,10 @@ class Prediction:
 
     @property
     def _contenders(self) -> list[Runs]:
-        """Another window of long traffic can be the worse. So can a quick scaler, which starts more environments cold.
+        """The runs that could set the cautious age.
 
-        So can even sending, which thins batches, and brings FIFO groups and the ends of batching windows into step.
+        Another window of long traffic can be the worse. So can a quick scaler, which causes more cold starts. So can
+        even sending, which thins batches, and brings FIFO groups and the ends of batching windows into step.
         """
         cautious, shuffled = self.cautious, self._is_on_the_tail
         even = _worst(self._of_each_sample(True, shuffled=shuffled, even=True))
@@ -226,7 +227,7 @@ class Prediction:
         return [cautious, worst, *(runs for runs in near if runs.first.age_s > _NEAR * cautious.first.age_s)]
 
     def _runners_up(self, cautious: bool, *, shuffled: bool = False) -> list[Runs]:
-        """No further windows are tried if the first three fare alike."""
+        """The runs of the windows other than the worst. No further windows are tried if the first three fare alike."""
         of = partial(self._of_each_sample, cautious, shuffled=shuffled)
         found = of(pick=Pick.JUMPS) + of(pick=Pick.RUNNERS_UP)
         ages = [runs.first.age_s for runs in found[:3]]
@@ -243,7 +244,7 @@ class Prediction:
     def _of_each_sample(
         self, cautious: bool, *, shuffled: bool = False, even: bool = False, pick: Pick = Pick.WORST
     ) -> list[Runs]:
-        """If a backlog stands in what was taken to be steady, nothing is left out after all."""
+        """The runs of each sample. If a backlog appears in what was taken as steady, nothing is skipped after all."""
         consumer = self.consumer
         shuffled = shuffled and "disorder" not in consumer.known and not consumer.workload.fifo
         if (key := (cautious, shuffled, even, pick)) not in self._runs:
@@ -267,7 +268,10 @@ predict = lru_cache(maxsize=24)(Prediction)
 
 
 def lowest_that_passes(numbers: range, predicted: Callable[[int], Prediction], goal: Goal) -> int | None:
-    """None unless the highest does. It bisects on single runs, and then steps up until all the runs agree."""
+    """The lowest of `numbers` whose prediction reaches the goal, or None if the highest does not.
+
+    It bisects on single runs, and then steps up until all the runs agree.
+    """
     predicted = cache(predicted)
     if not numbers or not predicted(numbers[-1]).may_reach(goal):
         return None

@@ -1,4 +1,4 @@
-"""What a function's own tail and its failures bring about, by a chance too small for a few simulations to show."""
+"""The ages and losses that a function's tail and failures cause too rarely for a few simulations to show."""
 
 import math
 from statistics import NormalDist
@@ -13,11 +13,11 @@ from experiment.arrays import Floats
 from experiment.plan.slo import DEFAULT_WINDOW_S, Slo
 
 MAX_LOSS_RISK = 0.001  # the chance, over all of the traffic, that bad luck alone loses a message
-_MAX_WINDOWS = 5000  # that are looked at
+_MAX_WINDOWS = 5000  # the most windows that are looked at
 
 
 def rare_age_s(throughput: Throughput, traffic: Traffic, slo: Slo | None, chance: float) -> float:
-    """With that chance, the SLO's statistic reaches it in some window, even if no message waits in the queue."""
+    """The age that the SLO's statistic reaches in some window with probability `chance`, even with no queueing."""
     consumer, workload = throughput.consumer, throughput.consumer.workload
     window_s = min(slo.window if slo else DEFAULT_WINDOW_S, traffic.duration)
     windows = traffic.duration / window_s
@@ -50,7 +50,7 @@ def rare_age_s(throughput: Throughput, traffic: Traffic, slo: Slo | None, chance
 
 
 def _rarest(draws: Floats, late_share: float, chance: float) -> float:
-    """The smallest share s such that, by that chance, more than `late_share` of a window's draws fall in it.
+    """The smallest share s such that, with probability `chance`, over `late_share` of a window's draws fall in it.
 
     The number that do is Poisson with a mean of draws x s, and reaches k when a gamma variable of shape k is below that
     mean. Its quantile is by Wilson and Hilferty, or for a small k from the bound chance <= mean^k / k!.
@@ -62,12 +62,12 @@ def _rarest(draws: Floats, late_share: float, chance: float) -> float:
 
 
 def _repeats(failing: float, share: float) -> int:
-    """How often in a row that share of the deliveries fail."""
+    """How many times in a row the unluckiest `share` of deliveries fail, if each try fails with chance `failing`."""
     return math.floor(math.log(min(share, 1)) / math.log(failing)) if failing > 1e-12 else 0
 
 
 def failure_share(consumer: Consumer) -> float:
-    """Of deliveries, those that come back. At worst the batch is full, and a FIFO batch is all of one group."""
+    """The share of deliveries that fail and come back, at worst: in full batches, each all of one FIFO group."""
     workload, mapping = consumer.workload, consumer.mapping
     at_risk = (
         min(mapping.batch, limits.MESSAGES_PER_POLL if workload.fifo else 1) if mapping.partial_batch else mapping.batch
@@ -77,5 +77,5 @@ def failure_share(consumer: Consumer) -> float:
 
 
 def receives_needed(consumer: Consumer, messages: float) -> int:
-    """The lowest maxReceiveCount at which fewer than `MAX_LOSS_RISK` of so many messages are expected to be lost."""
+    """The lowest maxReceiveCount at which the expected loss, out of `messages`, is below `MAX_LOSS_RISK`."""
     return 1 + _repeats(failure_share(consumer), MAX_LOSS_RISK / max(1, messages))

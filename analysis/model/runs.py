@@ -18,10 +18,12 @@ from analysis.student import t_exceeded
 from experiment.plan.slo import Slo
 
 BAD_LUCK = 0.01  # the chance that a run is worse than the cautious age, under the behaviours that it allows for
-_SCATTERED = 1.15  # the ratio of a sample's worst run to its best
-_LEAST_MARGIN = 0.01  # of an age without any delay, where all runs agree. The engine is no nearer to the emulator.
+_SCATTERED = 1.15  # a sample's runs scatter if the worst age is more than this many times the best
+# The least share added to an age (less the queue's delay), even if all runs agree, since the engine matches the
+# emulator no more closely than that.
+_LEAST_MARGIN = 0.01
 _DOUBT = 1.05  # more runs can clear a setting whose mean age is this many times below the SLO's limit
-_SEEDS = (4, 16)  # the fewest and the most, as the work allows
+_SEEDS = (4, 16)  # the fewest and the most runs of a sample; smaller samples get more
 _THREADED_WORK = WORK / 10  # smaller simulations spend most of their time in Python
 _Item = TypeVar("_Item")
 
@@ -43,7 +45,7 @@ class Runs:
 
     @property
     def each(self) -> list[Simulation]:
-        """As many as the work allows, and twice the fewest if more could show that it passes."""
+        """As many runs as the work allows, or twice the fewest if more runs could show that the setting passes."""
         count = int(np.clip(_SEEDS[0] * WORK / self.sample.scaled_work, *_SEEDS))
         runs = self._run(count)[:count]
         mean_s, limit_s = statistics.fmean(run.age_s for run in runs), self.slo.seconds if self.slo else 0
@@ -56,7 +58,7 @@ class Runs:
 
     @property
     def rough_age_s(self) -> float:
-        """The first run's. Near the SLO's limit, the median of as many runs as take the work of one large one."""
+        """The first run's age or, near the SLO's limit, the median of as many runs as cost one large simulation."""
         if self.slo and not self.slo.seconds / _SCATTERED < self.first.age_s < self.slo.seconds * _SCATTERED:
             return self.first.age_s
         count = 1 + 2 * min(int(WORK / self.sample.scaled_work) // 2, _SEEDS[0] - 1)
@@ -64,7 +66,7 @@ class Runs:
 
     @property
     def scatters(self) -> bool:
-        """Whether its runs differ so much that one run cannot rank it among other samples."""
+        """Whether the sample's runs differ so much that one run cannot rank it among other samples."""
         ages = [run.age_s for run in self.each]
         return max(ages) > _SCATTERED * min(ages)
 
@@ -73,10 +75,10 @@ class Runs:
         return self._bound_s(self.each)
 
     def _bound_s(self, runs: list[Simulation]) -> float:
-        """The worst run, or the bound that Student's t puts on one more run if that is higher.
+        """The worst run's age, or the bound that Student's t puts on one more run if that is higher.
 
         A retry adds a whole visibility timeout, which says nothing of how ages scatter, so the bound leaves it out.
-        All of a window's seconds scatter less than the share of them that was kept, by the root of that share.
+        A whole window scatters less than the share of it that was simulated, by the square root of that share.
         """
         ages = sorted(run.age_s for run in runs)
         alike = [age for age in ages if age < ages[len(ages) // 2] + self.consumer.visibility_timeout_s / 2]

@@ -24,18 +24,18 @@ from experiment.arrays import Floats, Integers, Slots
 from experiment.plan.profile import Profile
 from experiment.plan.slo import Slo
 
-WORK = 50_000  # batches in one simulation, if the steps allow it
-MAX_MESSAGES = 3_000_000  # in one simulation, whatever they allow
-_MAX_SECONDS = 16 * 86_400  # likewise, of sending
-_MESSAGES_PER_BATCH = 10  # take as long to simulate as the batch itself
-_CHANCE_S, _MAX_CHANCES = 0.1, 20_000  # the stretches among which messages fall by chance: the shortest, and the most
+WORK = 50_000  # the most batches in one simulation, if the four steps can reduce it that far
+MAX_MESSAGES = 3_000_000  # in one simulation; this limit holds even at the cost of accuracy
+_MAX_SECONDS = 16 * 86_400  # the same kind of limit, on how long messages are sent
+_MESSAGES_PER_BATCH = 10  # this many messages take as long to simulate as one batch
+_CHANCE_S, _MAX_CHANCES = 0.1, 20_000  # the shortest time slice for random sends, and the most slices
 _STEADY = 1.02  # rates within this ratio count as one
-_WORTH_SKIPPING = 0.7  # of the messages or the time, at most, that may be left to simulate
-_MIN_STEADY_S = 30  # the least that is simulated of one, besides the time that it takes to settle
-_MIN_CONCURRENCY = (8, 50)  # in a share: always, and where its chance queues would otherwise blur the age
+_WORTH_SKIPPING = 0.7  # skipping must cut the messages or the time to this share, or it is not done
+_MIN_STEADY_S = 30  # the least that is simulated of a steady rate, besides the time that it takes to settle
+_MIN_CONCURRENCY = (8, 50)  # the least in a share: always, and where random queueing would blur the age
 _MIN_POLLERS, _MIN_GROUPS = 3, 50
-_MIN_SLOWED = 100  # invocations at once: chance moves so many by a tenth, and moves their slowdown with them
-_MAX_BLUR = 0.02  # of an age: how much of the function's own time a share or a faster pace may add to it
+_MIN_SLOWED = 100  # the least concurrency in a share with a slowdown: chance moves it, and so the slowdown, by a tenth
+_MAX_BLUR = 0.02  # the most that a share or a faster pace may add to an age, as a fraction of that age
 _MAX = Slo(100, math.inf)  # without an SLO, an age is the maximum
 
 
@@ -47,13 +47,13 @@ class Sample:
     stand_ins: Integers  # for each second of the stretch, the second of `traffic` that stands for it
     work: float  # at full size and pace
     worst_s: float  # in `traffic`, when the closed form's worst backlog begins
-    end_s: float  # and when the queue is empty, at the latest
+    end_s: float  # in `traffic`, when the queue is empty at the latest
     slo: Slo = _MAX  # with the baseline only where the stretch borders on it
-    kept_s: float = math.inf  # of any steady rate
-    running: float | None = None  # the concurrency at which the closed form took a slowdown
+    kept_s: float = math.inf  # how much of any steady rate is simulated
+    running: float | None = None  # the concurrency at which the closed form evaluated the slowdown
     share: float = 1
     pace: float = 1
-    seed: int | None = None  # with one, messages are sent at independent moments, and not evenly
+    seed: int | None = None  # with a seed, messages are sent at independent random moments, and not evenly
 
     @property
     def skips(self) -> bool:
@@ -73,11 +73,11 @@ class Sample:
         traffic, weight, tick_s = self.traffic, self.pace / self.share, self.pace * SEND_EVERY_S
         count = math.floor(traffic.total / weight + NEGLIGIBLE)
         times, sent = traffic.times, traffic.sent / weight
-        if self.seed is not None and count:  # each message falls in one stretch by chance, and they spread evenly in it
+        if self.seed is not None and count:  # messages fall in random time slices, and spread evenly within each
             stretches = min(math.ceil(traffic.duration / _CHANCE_S), _MAX_CHANCES)
             times = np.union1d(times, np.linspace(0, traffic.duration, stretches + 1))
             shares = np.diff(traffic.sent_by(times)).clip(min=0)
-            draws = round(count * weight)  # all the real messages, or a sample would magnify that chance
+            draws = round(count * weight)  # draw every real message, or a share would magnify the randomness
             drawn = np.random.default_rng(self.seed).multinomial(draws, shares / shares.sum())
             sent = np.append(0, drawn.cumsum() * count / draws)
         if count > (ticks := math.ceil(traffic.duration / tick_s)):
@@ -91,7 +91,7 @@ class Sample:
 
     @cached_property
     def sent_each_second(self) -> Integers:
-        """Of `traffic`."""
+        """How many simulated messages are sent in each second of `traffic`."""
         return np.diff(np.searchsorted(self.sent, np.arange(self.seconds) / self.pace), append=len(self.sent))
 
     @cached_property
@@ -101,7 +101,10 @@ class Sample:
 
 
 def as_a_trial(backlog: Backlog, waiting: int) -> tuple[Traffic, float]:
-    """Its traffic between a warm-up and the baseline that lasts until the queue is empty; and the warm-up's time."""
+    """The traffic as a trial sends it, and the length of its warm-up.
+
+    The warm-up comes first, and the baseline follows the traffic until the queue is empty.
+    """
     traffic = backlog.traffic
     warm_up = Profile([] if waiting else backlog.scaler.warm_up(traffic.before))
     parts = [Traffic.of(warm_up)] if warm_up.duration else []
@@ -149,19 +152,19 @@ def samples_of(
 
 def work_of(throughput: Throughput, traffic: Traffic, waiting: int) -> float:
     batches = (traffic.seconds * traffic.rates / throughput.fill_at(traffic.rates)).sum() + waiting / throughput.fill
-    ticks = _MESSAGES_PER_BATCH * traffic.duration  # of the scaler, which are as quick as messages
+    ticks = _MESSAGES_PER_BATCH * traffic.duration  # the scaler's ticks, each as quick to simulate as a message
     return float(batches + (traffic.total + waiting + ticks) / _MESSAGES_PER_BATCH) / throughput.success_share
 
 
 def _without_steady_ends(throughput: Throughput, sample: Sample, backlog: Backlog, warm_up_s: float) -> Sample:
-    """Step 2. The later half of what is kept of a steady rate repeats in place of what is left out."""
+    """Step 2: skips most of each steady rate. The later half of the part that is kept stands for the skipped part."""
     consumer, behaviours, seconds = throughput.consumer, throughput.consumer.behaviours, sample.stand_ins
     rates = np.diff(sample.traffic.sent_by(np.arange(len(seconds) + 1.0)))
     spells, scaler = backlog.start[backlog.spells] + warm_up_s, backlog.scaler
     changes = np.zeros(len(seconds) + 1, int)  # +1 where a backlog begins, and -1 where it ends
     np.add.at(changes, spells.astype(int).clip(max=len(seconds)), 1)
     np.add.at(changes, np.ceil(spells + backlog.spell_seconds).astype(int).clip(max=len(seconds)), -1)
-    # Capacity that a peak or a backlog called up takes time to go, and the next peak must not find it still there.
+    # Capacity that a peak or a backlog added takes time to go, and the next peak must not find it still there.
     needed = rates.clip(scaler.floor, scaler.ceiling)
     reached, ends = needed.copy(), (backlog.start + backlog.seconds + warm_up_s).astype(int).clip(max=seconds[-1])
     np.maximum.at(reached, ends, scaler.grown(backlog.capacity, backlog.seconds))
@@ -190,14 +193,14 @@ def _without_steady_ends(throughput: Throughput, sample: Sample, backlog: Backlo
 
 
 def scaled_down(throughput: Throughput, sample: Sample, backlog: Backlog, slo: Slo | None) -> Sample:
-    """Steps 3 and 4. Each makes waits come out somewhat longer, and never much shorter, than they are."""
+    """Steps 3 and 4: a share, and a faster pace. Each makes waits come out somewhat longer, and never much shorter."""
     consumer, workload, hot = throughput.consumer, throughput.consumer.workload, throughput.consumer.workload.hot_groups
     late_share = slo.late_share if slo else 0
     wait_s = 0.0 if hot and hot.share < 2 * late_share else wait_of_all_but(backlog, sample.backlog, late_share)
     own_s = throughput.slot_s + workload.init + consumer.mapping.batch_window_s + _blocked_s(throughput)
     pace = max(1, min(sample.work / WORK, _MAX_BLUR * wait_s / own_s))
     rate = min(backlog.scaler.ceiling, max(sample.traffic.peak, math.sqrt(2 * backlog.scaler.growth * sample.backlog)))
-    # Among c invocations at once, a message waits by chance for about an invocation's time over the root of c.
+    # At a concurrency of c, a message waits by chance for about an invocation's time divided by sqrt(c).
     blur_s = _MAX_BLUR * max(wait_s, consumer.behaviours.scale_every, slo.seconds if slo else NEGLIGIBLE)
     least = np.clip((throughput.slot_s / blur_s) ** 2, *_MIN_CONCURRENCY)
     # Near the ceiling it waits longer. By Kingman's formula that is E[time²] / (2 E[time] c) over the unused share.
@@ -213,10 +216,10 @@ def scaled_down(throughput: Throughput, sample: Sample, backlog: Backlog, slo: S
         (throughput.running or math.inf) / _MIN_SLOWED,
         (workload.groups or math.inf) / _MIN_GROUPS,
     )
-    # What is still too much is taken in equal parts from the size and the time.
+    # If there are still too many messages, the share and the pace each make up an equal part of the difference.
     needed = (sample.traffic.total + sample.backlog) / MAX_MESSAGES
     parts = max(1, parts) * math.sqrt(max(1, needed / max(1, parts) / pace))
-    # Near its ceiling, a backlog turns on the last invocation, so the share of that ceiling is a whole number.
+    # Near the ceiling, one invocation decides the backlog, so the share keeps the concurrency limit a whole number.
     most = min(consumer.max_concurrency, consumer.concurrency_limit, workload.groups or math.inf)
     share = max(1, round(most / parts)) / most
     return replace(sample, share=share, pace=max(pace, needed * share, sample.traffic.duration / _MAX_SECONDS))
@@ -229,6 +232,6 @@ def _blocked_s(throughput: Throughput) -> float:
 
 
 def wait_of_all_but(backlog: Backlog, waiting: int, late_share: float) -> float:
-    """Roughly the wait that so large a share of the messages exceeds, oldest first."""
+    """Roughly the wait that `late_share` of the messages exceed, if the queue delivers oldest first."""
     delayed = float((backlog.rate * backlog.seconds).sum()) + waiting
     return backlog.max_wait_s * max(0, 1 - late_share * (backlog.traffic.total + waiting) / max(delayed, 1))

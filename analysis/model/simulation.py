@@ -18,12 +18,16 @@ from experiment.plan.messages import HotGroups
 if TYPE_CHECKING:
     from analysis.model.state import Engine
 
-_SPARE_S = 3600  # of the series, beyond thrice the time that the closed form takes to clear the queue
+_SPARE_S = 3600  # extra room in each series, beyond three times the closed form's time to clear the queue
 
 
 @dataclass(frozen=True)
 class Simulation:
-    """A series has an item for each second of the sample, until all messages are done. It leaves any delay out."""
+    """One run's figures.
+
+    Each series has an item for each second of the sample, until all messages are done, and leaves out the queue's
+    delay.
+    """
 
     age_s: float  # the SLO's statistic in its worst window, or the maximum; infinite if that falls on a lost message
     max_age_s: float  # of the messages that were processed
@@ -45,7 +49,7 @@ class Simulation:
 
     @property
     def started(self) -> Floats:
-        """The messages whose invocation starts."""
+        """How many messages start their invocation in each second."""
         return self._series("started") / self.sample.share
 
     @property
@@ -58,7 +62,10 @@ class Simulation:
 
     @cached_property
     def stands(self) -> np.typing.NDArray[np.bool_]:
-        """A backlog stands when it is more than a batch, and more than arrives in a second plus the batching window."""
+        """Whether a backlog stands in each second.
+
+        It stands when it is more than a batch, and more than arrives in a second plus the batching window.
+        """
         mapping, sample = self._consumer.mapping, self.sample
         arriving = np.diff(sample.traffic.sent_by(np.arange(len(self.backlog) + 1.0))) * (1 + mapping.batch_window_s)
         return self.backlog > np.maximum(mapping.batch / sample.share, arriving) * sample.pace
@@ -71,7 +78,7 @@ class Simulation:
 
     @property
     def is_unsettled(self) -> bool:
-        """Whether a backlog stands in seconds that also stand for others."""
+        """Whether there is a backlog in any of the seconds that are repeated in place of skipped ones."""
         repeated = np.flatnonzero(np.bincount(self.sample.stand_ins) > 1)
         return bool(self.stands[repeated[repeated < len(self.stands)]].any())
 
@@ -132,7 +139,7 @@ def run_engine(consumer: Consumer, sample: Sample, seed: int, unlucky: bool) -> 
 
 
 def engine_for(consumer: Consumer, sample: Sample, seed: int, unlucky: bool) -> "Engine":
-    """Ready to run."""
+    """An engine that is set up for the sample, and has not yet run."""
     from analysis.model.state import KEPT_WARM_S, new_engine
 
     pace, backed_off = sample.pace, Throughput(consumer, sample.running).backed_off
@@ -144,9 +151,9 @@ def engine_for(consumer: Consumer, sample: Sample, seed: int, unlucky: bool) -> 
         seconds=math.ceil(3 * sample.end_s / pace) + _SPARE_S,
         random_groups=unlucky,
         step_at_s=(sample.worst_s + consumer.behaviours.scale_lag) / pace if unlucky else 0,
-        kept_warm_s=min(KEPT_WARM_S, sample.kept_s) / pace,  # an environment may go in the time that is left out
+        kept_warm_s=min(KEPT_WARM_S, sample.kept_s) / pace,  # execution environments may expire in skipped time
         regrowth=limits.PROVISIONED_CONCURRENCY_PER_MINUTE * pace,
-        # A part of the work has too few failures to hold the mapping back as all of them would.
+        # A scaled-down sample has too few failures to make the mapping back off as far as it really would.
         max_concurrency=min(consumer.max_concurrency, backed_off if pace > sample.share else math.inf),
         # A failure holds up a FIFO group as a slow invocation does, and a standard queue's message as a wait does.
         visibility_timeout_s=consumer.visibility_timeout_s / (1 if consumer.workload.fifo else pace),
@@ -154,7 +161,7 @@ def engine_for(consumer: Consumer, sample: Sample, seed: int, unlucky: bool) -> 
 
 
 def _scaled(consumer: Consumer, sample: Sample) -> Consumer:
-    """With its share of the groups, and a scaler and a queue that keep the sample's pace."""
+    """The consumer with the sample's share of the FIFO groups, and with a scaler and a queue at the sample's pace."""
     workload, behaviours, pace = consumer.workload, consumer.behaviours, sample.pace
     if workload.groups and sample.share < 1:
         hot = workload.hot_groups

@@ -22,7 +22,7 @@ NONE = -1  # in place of a message's or a batch's number
 ID_BITS = 22
 MAX_MESSAGES = 1 << ID_BITS
 MAX_SECONDS = 20 * 86_400  # an event's time has 38 bits
-KEPT_WARM_S = 300  # Assumed: Lambda keeps an idle environment this long. AWS documents no figure.
+KEPT_WARM_S = 300  # Assumed: Lambda keeps an idle execution environment this long. AWS documents no figure.
 _PLACES_PER_DISORDER = 32  # so a message's place in a standard queue is right to about 3% of `disorder`
 _MAX_PLACES = 1 << 20
 _SIZES = 4096  # a power of two
@@ -31,7 +31,7 @@ _EachBehaviour = type("_EachBehaviour", (), {"__annotations__": {key.name: float
 
 
 class Given:
-    """The consumer. `share` is the part of it that is simulated; only the scaler's figures are of the whole."""
+    """The consumer's settings. `share` is the part of it that is simulated; the scaler's figures are for the whole."""
 
     share: float
     fifo: bool
@@ -49,7 +49,7 @@ class Given:
     step_at_s: float  # a moment at which the scaler takes a step
     concurrency_limit: int
     init_s: float
-    time_factor: float  # on the function's time, besides any slowdown
+    time_factor: float  # multiplies the function's time, on top of any slowdown
     kept_warm_s: float
     timeout_s: float
     errors: float
@@ -61,7 +61,7 @@ class Given:
 
 
 class Change:
-    """From `at_s` on, these replace the consumer's own, as when an incident is replayed."""
+    """From `at_s` on, these values replace the consumer's own, as when an incident is replayed."""
 
     at_s: float
     time_factor: float
@@ -72,7 +72,7 @@ class Change:
 
 class State:
     now: float
-    # Counts of messages: that have arrived, that have a place in a standard queue, and that still hold one.
+    # Counts of the messages that have arrived, that were given a place in a standard queue, and that still hold one.
     arrived: int
     placed: int
     shuffled: int
@@ -81,40 +81,40 @@ class State:
     unstarted: int  # in flight, but not yet in an invocation
     settled: int  # processed or lost
     first_place: int
-    arrived_at: float  # the last moment at which any arrived
-    arrived_before: float  # and the one before it
+    arrived_at: float  # the last moment at which any message arrived
+    arrived_before: float  # the moment of the arrival before that one
     # The mapping.
     busy: int  # batches between their first receive and the end of their invocation
-    room: int  # for so many
+    room: int  # the most batches that may be busy at once
     allowed: float
     wanted: float  # pollers
     pollers: float
     ticks: int
     starved: float  # when the queue last had nothing to give
-    emptied: float  # and nothing at all
+    emptied: float  # when the queue last had no visible message, not even a blocked one
     backed_off: float
     # The function.
     running: int
     idle: int
     next_start: float
-    changed: int  # of the changes
+    changed: int  # how many of `Engine.changes` have been applied
     # Totals.
     invocations: int
     throttles: int
     timeouts: int
     dead_letters: int
     peak_backlog: int
-    max_wait_s: float  # of the first message of any receive
+    max_wait_s: float  # the longest that the first message of any receive had waited
 
 
 class PollerState:
-    slots: int  # 0 while it is not employed
+    slots: int  # 0 while the poller is not running
     strength: float
     busy: int
     next_poll: float
     lined_up: bool
     ready_since: float
-    batch: int  # that it is gathering
+    batch: int  # the batch that the poller is gathering, or NONE
     opened: float
     closes: float
     alarm: float
@@ -138,10 +138,10 @@ class Group:
 
 
 class SecondTotals:
-    backlog: int  # at its start
+    backlog: int  # at the start of the second
     is_counted: bool
-    started: int  # messages
-    concurrency: int  # at most
+    started: int  # messages whose invocation started
+    concurrency: int  # the highest in the second
     pollers: int
 
 
@@ -153,34 +153,34 @@ class Engine(NamedTuple):
     random: NDArray[np.uint64]
     duration: NDArray[np.float64]
     per_message: NDArray[np.float64]
-    slowdown: NDArray[np.float64]  # the factor on both, by the invocations that are running
-    sizes: Integers  # they repeat
-    # By message.
+    slowdown: NDArray[np.float64]  # multiplies both times above; indexed by the invocations running
+    sizes: Integers  # message sizes, which repeat in a cycle
+    # Arrays with an item for each message.
     sent: NDArray[np.float64]
-    ages: NDArray[np.float32]  # infinite until it is processed
+    ages: NDArray[np.float32]  # infinite until the message is processed
     received: NDArray[np.float64]  # when each was first received; empty unless a replay asks for it
-    next: NDArray[np.int32]  # with a spare cell at the end, which a new batch's first message follows
+    next: NDArray[np.int32]  # links messages into lists; a spare last cell precedes a new batch's first message
     failures: NDArray[np.int16]
     group_of: NDArray[np.int32]
-    places: NDArray[np.int32]  # of a standard queue: a list for each stretch of time, or one message each if random
-    taken: Integers  # by one receive
+    places: NDArray[np.int32]  # a standard queue's order: a list per time slice, or a message per cell if random
+    taken: Integers  # the messages that the current receive took
     groups: list[Group]
     open_groups: Integers  # a heap of the first message of each group that can be received
     events: Integers  # a heap
     starting: Integers  # a ring of the events that start invocations, which come in order and so need no heap
     pollers: list[PollerState]
     ready: Integers  # a ring of the pollers that wait for a message
-    held_back: Integers  # and of those that wait for the mapping to allow another batch
+    held_back: Integers  # a ring of the pollers that wait for the mapping to allow another batch
     batches: list[BatchState]
     unused_batches: Integers
-    idle_since: NDArray[np.float64]  # a stack of the function's idle environments
+    idle_since: NDArray[np.float64]  # a stack of the times at which execution environments became idle
     seconds: list[SecondTotals]
 
 
 def new_engine(
     consumer: Consumer, sent: NDArray[np.float64], seed: int, share: float, seconds: int, **given: float
 ) -> Engine:
-    """Totals are kept for so many `seconds`, and `given` outranks what the consumer gives."""
+    """An engine that keeps per-second totals for `seconds` seconds. `given` overrides fields of its `Given` record."""
     workload, mapping, behaviours, count = consumer.workload, consumer.mapping, consumer.behaviours, len(sent)
     assert 0 < count <= MAX_MESSAGES
     min_pollers, max_pollers = mapping.poller_range or (0, 0)

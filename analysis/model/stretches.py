@@ -14,10 +14,10 @@ from experiment.plan.slo import DEFAULT_WINDOW_S, Slo
 Stretch = tuple[float, float]  # its start and its end
 
 _QUIET_EPS = 10  # below it, a few cold starts can be a large share of a window's messages
-_WINDOWS = 500  # the worst window is taken to begin or end with one of so many roughest steps
-_JUMPS, _RUNNERS_UP, _FURTHER = 2, 3, 4  # windows at most; a jump takes a runner-up's place
+_WINDOWS = 500  # the worst window is taken to begin or end with one of this many roughest steps
+_JUMPS, _RUNNERS_UP, _FURTHER = 2, 3, 4  # the most windows of each `Pick`; a jump takes a runner-up's place
 _SAME = 0.1  # two jumps whose sizes, and whose rates, differ by less than this share are of one kind
-_LAGS = 3  # of the scaler: one to see a backlog, one to stop its growth, and one to clear it
+_LAGS = 3  # the scaler's lags: one to see a backlog, one to stop its growth, and one to clear it
 
 
 class Pick(Enum):
@@ -28,18 +28,18 @@ class Pick(Enum):
 
 
 def is_slow_when_thin(consumer: Consumer, rate: float) -> bool:
-    """Whether so low a rate is a risk of its own: its batches wait for their window, or many start cold."""
+    """Whether a low rate is a risk of its own: batches wait out their batching window, or many start cold."""
     return bool(consumer.mapping.batch_window_s or (consumer.workload.init and rate < _QUIET_EPS))
 
 
 class Stretches:
-    """A step's roughness is a quick guess at how long its messages wait."""
+    """Ranks the windows of long traffic by roughness, which is a quick guess at how long a step's messages wait."""
 
     def __init__(self, throughput: Throughput, backlog: Backlog, slo: Slo) -> None:
         self._backlog, self._slo, self._consumer = backlog, slo, throughput.consumer
         traffic, behaviours, workload = backlog.traffic, self._consumer.behaviours, self._consumer.workload
         self._window_s = max(DEFAULT_WINDOW_S, slo.window)
-        self._last_s = traffic.duration - self._window_s  # at which a window can start
+        self._last_s = traffic.duration - self._window_s  # the latest that a window can start
         self._edges = np.union1d(traffic.times, (backlog.start + backlog.seconds).clip(max=traffic.duration))
         self._messages = np.diff(traffic.sent_by(self._edges))
         self._rates = rates = self._messages / np.diff(self._edges)
@@ -57,7 +57,7 @@ class Stretches:
         np.add.at(self._jumps, steps, short * backlog.rate)
 
     def _worst(self) -> list[Stretch]:
-        """Around the worst window, the longest wait and, where thin traffic is a risk of its own, the quietest."""
+        """The stretches around the worst window, the longest wait and, if thin traffic is a risk, the quietest."""
         traffic, window_s, felt = self._backlog.traffic, self._window_s, self._roughness * (self._messages > 0)
         if self._last_s <= window_s:
             return [(0, traffic.duration)]
@@ -75,7 +75,7 @@ class Stretches:
         return found
 
     def picked(self, pick: Pick) -> list[Stretch]:
-        """Among many windows that are alike, the guess cannot tell which fares worst, so others are tried as well."""
+        """The stretches of one kind. Roughness cannot rank similar windows, so there are kinds besides the worst."""
         worst = self._worst()
         if pick == Pick.WORST or self._last_s <= self._window_s:
             return worst if pick == Pick.WORST else []
@@ -89,7 +89,7 @@ class Stretches:
         return found + [self._around(start_s) for start_s in shifted if found]
 
     def _other_jumps(self, taken: list[Stretch]) -> list[Stretch]:
-        """Around the windows whose messages meet the largest jumps on average, so that a climb is kept whole.
+        """The stretches whose messages meet the largest jumps on average, so that a climb is kept whole.
 
         A jump that recurs, as a scheduled job's does, counts once, so that it cannot crowd out the others.
         """
@@ -106,7 +106,7 @@ class Stretches:
         return found[len(taken) :]
 
     def _is_covered(self, start_s: float, stretches: list[Stretch]) -> bool:
-        """Whether one of them holds at least half of the window from then, or all of the first or the last."""
+        """Whether a stretch covers half of the window from `start_s`, or all of it if it is the first or last."""
         slack_s = self._window_s / 2 * (0 < start_s < self._last_s)
         return any(low <= start_s + slack_s and start_s + self._window_s - slack_s <= high for low, high in stretches)
 
@@ -122,11 +122,11 @@ class Stretches:
         return found[len(taken) :]
 
     def _within(self, stretch: Stretch) -> slice:
-        """The steps that overlap it."""
+        """The steps that overlap the stretch."""
         return slice(self._edges.searchsorted(stretch[0], "right") - 1, self._edges.searchsorted(stretch[1]))
 
     def _around(self, start_s: float) -> Stretch:
-        """The window from then, with any backlog that stands at either end followed from its start to its end.
+        """The window from `start_s`, widened to take in the whole of any backlog that stands at either end.
 
         The closed form's scaler reacts at once, so a real backlog lasts longer.
         """
@@ -137,7 +137,7 @@ class Stretches:
         return float(spells[met].min(initial=start_s)), min(end_s, backlog.traffic.duration)
 
     def _worst_window(self, roughness: Floats) -> tuple[float, float]:
-        """The start of the window in which the SLO's late share is above the highest roughness, and that roughness."""
+        """The start and the roughness of the window whose roughness is highest at the SLO's percentile."""
         messages, starts = self._messages, self._starts(roughness)
         levels, sent = np.unique(roughness[messages > 0]), np.maximum(self._in_each(starts, messages), 1)
         low, high, best = 0, len(levels), 0
@@ -151,7 +151,7 @@ class Stretches:
         return float(starts[best]), float(levels[low - 1]) if low else 0
 
     def _starts(self, measure: Floats) -> Floats:
-        """Of the windows that begin or end with one of the steps where the measure is highest."""
+        """The starts of the windows that begin or end with one of the steps where `measure` is highest."""
         steps = np.argsort(np.where(self._messages > 0, -measure, np.inf), kind="stable")[:_WINDOWS]
         starts: Floats = np.concatenate((self._edges[steps], self._edges[steps + 1] - self._window_s))
         return starts.clip(0, self._last_s)

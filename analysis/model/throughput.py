@@ -18,8 +18,8 @@ from experiment.behaviours import ERROR_BACK_OFF
 from experiment.plan.workload import Workload
 
 SEND_EVERY_S = 0.01  # a trial's generator gathers messages for this long, and the model takes producers to do the same
-_MAX_ROUNDS, _SETTLED = 200, 1.001  # of a search for the concurrency that a slowdown settles at
-_TRIED = 8  # concurrencies, in a search for the one that delivers most
+_MAX_ROUNDS, _SETTLED = 200, 1.001  # when to end a search for the concurrency at which a slowdown settles
+_TRIED = 8  # how many concurrencies are tried in a search for the one that delivers most
 
 
 class Limit(StrEnum):
@@ -39,34 +39,34 @@ class Limit(StrEnum):
 class FillLimit(StrEnum):
     """What keeps a batch below its size although messages wait."""
 
-    RECEIVE = auto()  # without a window, there is only one
-    POLLS = auto()  # those that fit in the window
-    BYTES = auto()  # a poller's, within the window
+    RECEIVE = auto()  # without a batching window, a batch gets only one receive
+    POLLS = auto()  # the receives that fit in the batching window
+    BYTES = auto()  # the bytes that a poller can read within the batching window
     PAYLOAD = auto()
-    GROUPS = auto()  # one receive from each
+    GROUPS = auto()  # a batch gets one receive from each FIFO group
 
 
 @dataclass(frozen=True)
 class Throughput:
-    """A function that slows under load is taken at one concurrency, `running`.
+    """A consumer's throughput. A function that slows under load is evaluated at one concurrency, `running`.
 
-    Without it, that is where the curve delivers most, or the mapping's maximum if that is lower.
+    If `running` is None, it is evaluated where its curve delivers most, or at the mapping's maximum if that is lower.
     """
 
     consumer: Consumer
     running: float | None = None
 
     def work_for(self, fill: float) -> float:
-        """The function's mean time for so many messages, before any slowdown."""
+        """The function's mean time for a batch of `fill` messages, before any slowdown."""
         return self.consumer.workload.duration.mean + fill * self.consumer.workload.per_message.mean
 
     def slot_for(self, fill: float) -> float:
-        """How long a batch of so many messages holds one unit of concurrency, on average."""
+        """How long a batch of `fill` messages holds one unit of concurrency, on average."""
         return self.slowed * self.work_for(fill) + self.consumer.behaviours.overhead
 
     @cached_property
     def slowed(self) -> float:
-        """The factor on the function's time."""
+        """The factor by which the slowdown multiplies the function's time."""
         if not (slowdown := self.consumer.workload.slowdown):
             return 1
         return slowdown.at(self.most_useful if self.running is None else self.running)
@@ -116,7 +116,7 @@ class Throughput:
         return max(near, key=lambda count: round(self.delivered_by(count), 6))
 
     def delivered_by(self, units: float) -> float:
-        """The rate of so many units while a backlog stands, with the function slowed as they slow it."""
+        """The rate that `units` deliver while a backlog stands, with the slowdown that they cause."""
         return replace(self, running=self.running_with(units))._slowed_rate
 
     @property
@@ -128,7 +128,7 @@ class Throughput:
         return self.slot_for(self.fill)
 
     def error_share(self, fill: float) -> float:
-        """Of invocations with so many messages, those that fail whole."""
+        """The share of invocations with `fill` messages that fail as a whole."""
         consumer, workload = self.consumer, self.consumer.workload
         in_time = 1 - timeout_share(consumer, fill, self.slowed)
         records = 1 if consumer.mapping.partial_batch else (1 - workload.record_failures) ** fill
@@ -136,7 +136,7 @@ class Throughput:
 
     @cached_property
     def success_share(self) -> float:
-        """Of deliveries in full batches."""
+        """The share of deliveries that succeed, when batches are full."""
         alone = self.consumer.workload.record_failures if self.consumer.mapping.partial_batch else 0
         return (1 - alone) * (1 - self.error_share(self.fill))
 
@@ -146,7 +146,7 @@ class Throughput:
 
     @cached_property
     def intake(self) -> float:
-        """The messages a second that one poller can receive. A receive takes the longer of its two costs."""
+        """The messages a second that one poller can receive. Its poll rate or its bandwidth limits each receive."""
         behaviours, size = self.consumer.behaviours, self.consumer.workload.size
         poll_s, bytes_s = 1 / behaviours.polls, self.per_receive * size.mean / behaviours.bandwidth
         receive_s = max(poll_s, bytes_s)
@@ -177,7 +177,7 @@ class Throughput:
 
     @property
     def fill_limit(self) -> FillLimit | None:
-        """None if batches can be full."""
+        """What keeps batches below their size, or None if they can be full."""
         return min(self._fills, key=self._fills.__getitem__) if self.fill < self.consumer.mapping.batch else None
 
     def fill_at(self, rate: Floats | float) -> Floats:
@@ -201,7 +201,7 @@ class Throughput:
 
     @cached_property
     def eps_per_unit(self) -> float:
-        """A mapping scales by pollers, or in default mode by single invocations at a time."""
+        """The rate of one unit of scaling, which is a poller, or in default mode one concurrent invocation."""
         if not self.consumer.provisioned:
             return self.eps_per_slot
         return min(self.intake * self.success_share, self.consumer.behaviours.slots * self.eps_per_slot)
@@ -218,7 +218,7 @@ class Throughput:
 
     @cached_property
     def eps_per_group(self) -> float:
-        """Of a FIFO group that always has messages waiting. It gives a batch one receive, and a failure blocks it."""
+        """The rate of a FIFO group that is never empty. It gives each batch one receive, and a failure blocks it."""
         consumer, fill = self.consumer, min(self.fill, self.per_receive)
         turn_s = self.slot_s + consumer.mapping.batch_window_s * (consumer.max_batch > self.per_receive)
         succeeds = (1 - self.error_share(fill)) * math.pow(1 - consumer.workload.record_failures, fill)
@@ -231,7 +231,7 @@ class Throughput:
         return math.ceil(round(rate / self._carrying(rate).eps_per_slot, 6))
 
     def _carrying(self, rate: float) -> "Throughput":
-        """Slowed as it is by that rate in full batches, or at its most useful if the rate is beyond it."""
+        """A copy with the slowdown that `rate` causes in full batches, or at its best if it cannot carry `rate`."""
         workload = self.consumer.workload
         if not workload.slowdown:
             return self
@@ -241,14 +241,14 @@ class Throughput:
 
     @cached_property
     def _at_ceiling(self) -> "Throughput":
-        """Slowed as it is when it delivers all that it can. Traffic that drives it past its best leaves it there."""
+        """A copy with the slowdown at its highest throughput, or at `running` if traffic drove it past that point."""
         if not self.consumer.workload.slowdown:
             return self
         return replace(self, running=max(self.running or 0, self._most_delivering))
 
     @cached_property
     def _most_delivering(self) -> float:
-        """A curve that never turns down still ends where invocations reach their timeout."""
+        """The concurrency that delivers most. Even if more always seems to help, timeouts set a limit."""
         slowdown = self.consumer.workload.slowdown
         if slowdown and slowdown.best:
             return self.most_useful
@@ -308,7 +308,7 @@ class Throughput:
 
 
 def _settled(follows: Callable[[float], float]) -> float:
-    """The lowest concurrency that follows from itself, which is where one that starts from nothing comes to rest."""
+    """The lowest fixed point of `follows`: where the concurrency comes to rest if it starts from zero."""
     running = follows(0)
     for _ in range(_MAX_ROUNDS):
         before, running = running, follows(running)
@@ -323,7 +323,7 @@ def slowed_at(workload: Workload, running: Floats) -> Floats:
 
 
 def timeout_share(consumer: Consumer, fill: float | None = None, slowed: float = 1) -> float:
-    """Of batches, full by default, those whose tail reaches the timeout: by one slow draw, or by many that add up."""
+    """The share of batches, full by default, that time out: by one slow draw, or by many that add up."""
     fill, once, each = fill or consumer.mapping.batch, consumer.workload.duration, consumer.workload.per_message
     if consumer.workload.max_invocation(math.ceil(fill), slowed) < consumer.timeout_s:
         return 0

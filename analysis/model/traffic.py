@@ -13,13 +13,13 @@ NEGLIGIBLE = 1e-6  # messages, or messages a second: below this is rounding
 _STAIR_S = 0.25  # a ramp becomes stairs of this length...
 _MAX_STAIRS = 20_000  # ...or longer ones, if a profile's ramps would make more than this many
 _MAX_STEPS = 30_000  # longer traffic is condensed...
-_BLOCKS = 3000  # ...to so many means...
-_KEPT_STEPS = 1800  # ...but for this many steps on either side of its hardest moments
+_BLOCKS = 3000  # ...to this many steps, each at its mean rate...
+_KEPT_STEPS = 1800  # ...except for this many steps on either side of its hardest moments
 
 
 @dataclass(frozen=True, eq=False)
 class Traffic:
-    """`before` has kept capacity warm, and `after` goes on while the last backlog drains."""
+    """`before` is the earlier rate, which has kept capacity warm. The rate `after` lasts while the backlog drains."""
 
     seconds: Floats
     rates: Floats
@@ -58,7 +58,7 @@ class Traffic:
         return np.concatenate(([0], np.cumsum(self.seconds * self.rates)))
 
     def is_sparse(self, seconds: float) -> bool:
-        """Whether messages ever come further apart than that."""
+        """Whether messages ever arrive more than `seconds` apart."""
         return bool(((self.rates > 0) & (self.rates * seconds < 1)).any())
 
     def sent_by(self, times: Floats) -> Floats:
@@ -73,7 +73,7 @@ class Traffic:
 
     @cached_property
     def condensed(self) -> "Traffic":
-        """The same messages in few enough steps to walk. An SLO is judged in the worst window, so that stays exact."""
+        """The same messages in few enough steps to loop over. The hardest parts stay exact, as they decide an SLO."""
         count = len(self.rates)
         if count <= _MAX_STEPS:
             return self
@@ -86,7 +86,7 @@ class Traffic:
         return replace(self, seconds=seconds, rates=np.add.reduceat(self.seconds * self.rates, edges[:-1]) / seconds)
 
     def _hardest(self) -> list[int]:
-        """The highest rates and the steepest rises, over one step and over many, and the roughest stretch.
+        """The steps with the highest rates and steepest rises, over one step and over many, and the roughest stretch.
 
         A rise of d to a rate r makes messages wait in proportion to d² / r.
         """

@@ -19,23 +19,23 @@ from experiment.behaviours import SCALER_TICK_S
 from experiment.cost import messages_per_send
 
 _SLICES = ((0.8, 0.4), (0.18, 0.89), (0.02, 0.99))  # shares of the invocations, each with the quantile at its middle
-_ROUNDS = 20  # in which a slowdown, or the failures of whole batches, settle with the batches' fill
+_ROUNDS = 20  # iterations for a slowdown, or the failures of whole batches, to settle with the batches' fill
 
 
 class Used(NamedTuple):
-    """Each has an entry for every step. Requests are counted as SQS bills them."""
+    """Each array has an entry for every step of the traffic. Requests are counted as SQS bills them."""
 
     poller_s: Floats
     messages: Floats
     invocations: Floats
     function_s: Floats
     sends: Floats
-    receives: Floats  # those that bring nothing too
+    receives: Floats  # including empty receives
     deletes: Floats
 
 
 def usage_of(throughput: Throughput, backlog: Backlog, then_rate: float, then_s: float) -> Used:
-    """For each step of the backlog's traffic, and for one more of so many seconds at that rate."""
+    """The usage in each step of the backlog's traffic, and in one more step of `then_s` seconds at `then_rate`."""
     consumer, traffic, scaler, eps = throughput.consumer, backlog.traffic, backlog.scaler, throughput.eps_per_unit
     seconds, rates = np.append(traffic.seconds, then_s), np.append(traffic.rates, then_rate)
     steps = np.searchsorted(traffic.times, backlog.start)
@@ -52,7 +52,7 @@ def usage_of(throughput: Throughput, backlog: Backlog, then_rate: float, then_s:
         (first + (backlog.start - began + into_s) * throughput.ramp / 60).clip(throughput.min_units, most)
         for into_s in (0, behind_s[steps])
     )
-    # It overshoots: the first messages of a rise take every slot in thin batches, and hold them for an invocation.
+    # The mapping overshoots: a rise's first messages take every slot in thin batches, for a whole invocation.
     overshoot = throughput.ramp / 60 * (consumer.behaviours.scale_lag + throughput.slot_s)
     reached[steps] = np.minimum(end + overshoot, throughput.max_units)
     grown_s[steps] = end * behind_s[steps] - (end - start) ** 2 * 30 / max(throughput.ramp, NEGLIGIBLE)
@@ -83,7 +83,7 @@ def usage_of(throughput: Throughput, backlog: Backlog, then_rate: float, then_s:
 
 
 def _steady_units(throughput: Throughput, rates: Floats) -> Floats:
-    """A mapping shrinks until it only just keeps up.
+    """The units that a mapping holds at each steady rate. It shrinks until it only just keeps up.
 
     It also grows whenever messages have waited for `scale_lag`, even if the next receive will take them all. With
     receives at random moments, it grows as often as it shrinks when there are ln 2 of them in that time.
@@ -98,7 +98,7 @@ def _steady_units(throughput: Throughput, rates: Floats) -> Floats:
 
 
 def _empty_share(throughput: Throughput, rates: Floats) -> Floats:
-    """Of the time, that in which no message waits, which is when a mapping shrinks.
+    """The share of the time in which no message waits, which is when a mapping shrinks.
 
     In a FIFO queue, messages wait behind a batch or a failure that holds their group for longer than the gap between
     them. Such waits are taken to overlap by chance, so that with a mean of n at once there is none for exp(-n).
@@ -117,7 +117,7 @@ def _empty_share(throughput: Throughput, rates: Floats) -> Floats:
 
 
 def _keeping_up(throughput: Throughput, rates: Floats, units: Floats) -> tuple[Floats, Floats]:
-    """The mean batch, and the factor of any slowdown, while so many units keep the queue empty."""
+    """The mean batch, and the factor of any slowdown, while `units` keep the queue empty."""
     consumer, workload, behaviours = throughput.consumer, throughput.consumer.workload, throughput.consumer.behaviours
     gatherers, slots = (units, units * behaviours.slots) if consumer.provisioned else (1, units)
     slots = np.minimum(slots, min(workload.groups or math.inf, consumer.concurrency_limit))
@@ -145,7 +145,7 @@ def _keeping_up(throughput: Throughput, rates: Floats, units: Floats) -> tuple[F
 
 
 def _used(throughput: Throughput, unit_s: Floats, messages: Floats, fill: Floats, slowed: Floats) -> Used:
-    """Of one phase. It leaves out the sends, and the receives that bring nothing."""
+    """The usage of one phase, without the sends and the empty receives."""
     consumer, workload = throughput.consumer, throughput.consumer.workload
     deliveries = messages * _deliveries(throughput, fill)
     invocations = deliveries / fill
@@ -157,7 +157,7 @@ def _used(throughput: Throughput, unit_s: Floats, messages: Floats, fill: Floats
 
 
 def _deliveries(throughput: Throughput, fill: Floats) -> Floats:
-    """Of each message, on average."""
+    """How many times each message is delivered, on average."""
     consumer, workload = throughput.consumer, throughput.consumer.workload
     at_risk = np.ones_like(fill) if consumer.mapping.partial_batch else fill
     succeeds = np.maximum((1 - workload.errors) * (1 - workload.record_failures) ** at_risk, NEGLIGIBLE)
@@ -165,7 +165,10 @@ def _deliveries(throughput: Throughput, fill: Floats) -> Floats:
 
 
 def _calls(count: Floats, most: int) -> Floats:
-    """To move a mean count of messages, which is really the whole number just below it or the one just above."""
+    """The mean number of calls that move `count` messages, `most` at a time.
+
+    `count` is itself a mean, of the whole number just below it and the one just above.
+    """
     below = np.floor(count)
     return np.asarray(np.ceil(below / most) + (count - below) * (below % most == 0))
 

@@ -1,4 +1,4 @@
-"""What to deploy, whole. The sentence, the text to paste, the plan and its commands are all made from one `Advice`."""
+"""All that is to be deployed. The sentence, the text to paste, the plan and its commands come from one `Advice`."""
 
 import math
 from dataclasses import dataclass, fields, replace
@@ -17,9 +17,9 @@ class Advice(Consumer):
     """A consumer, with what its queue and its alarms have to allow for."""
 
     slo: Slo | None = None
-    max_age_s: float = 0  # that the slowest message is expected to reach, retries included
+    max_age_s: float = 0  # the age that the slowest message is expected to reach, retries included
     least_receives: int = 1  # the lowest maxReceiveCount that will do
-    longest_timeout_s: int | None = None  # of the queue, and so of the function too; None if any will do
+    longest_timeout_s: int | None = None  # the most for the visibility and function timeouts; None if any will do
 
     @classmethod
     def of(cls, prediction: Prediction, **changes: Any) -> Self:
@@ -45,9 +45,9 @@ class Advice(Consumer):
 
     @property
     def least_timeouts_s(self) -> tuple[int, int]:
-        """The function's timeout and the queue's visibility timeout. Retries keep one that the user stated."""
+        """The least function timeout and visibility timeout. With retries, a stated visibility timeout is kept."""
         work_s = self.workload.max_invocation(self.mapping.batch)
-        window_s = self.mapping.batch_window_s  # which a lone message outlasts, whenever the queue falls quiet
+        window_s = self.mapping.batch_window_s  # a lone message outlasts it whenever the queue falls quiet
         held_s = (max(window_s, self.behaviours.idle_poll) if window_s else 0) + self.workload.init + work_s
         visibility_s = self.visibility_timeout if self.retries else None
         visibility_s = visibility_s or min(math.floor(held_s) + 1, self.visibility_timeout_s)
@@ -59,7 +59,10 @@ class Advice(Consumer):
         return self.mapping.partial_batch and self.retries
 
     def _may_retry_late(self, prediction: Prediction, messages: float) -> bool:
-        """If the SLO holds with every retried message late, how late does not matter, unless they block or expire."""
+        """Whether any visibility timeout will do.
+
+        If the SLO holds with every retried message late, how late does not matter, unless they block others or expire.
+        """
         failed = failure_share(self) * min(messages, prediction.traffic.peak * limits.MAX_VISIBILITY_S or messages)
         last_receive_s = self.workload.delay + (self.least_receives - 1) * limits.MAX_VISIBILITY_S
         if self.workload.fifo or failed > limits.MAX_IN_FLIGHT / 2 or last_receive_s >= self.retention_s:

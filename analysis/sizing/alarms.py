@@ -1,4 +1,4 @@
-"""The two CloudWatch alarms that go with an advice."""
+"""The two CloudWatch alarms that go with an `Advice`."""
 
 import math
 from typing import NamedTuple
@@ -35,7 +35,8 @@ def pollers_alarm(advice: Advice, lowest: int | None = None) -> Alarm:
 def age_alarm(advice: Advice) -> Alarm:
     """The metric is the age of the one oldest message, in flight or not, and leaves the queue's delay out.
 
-    `max` bounds that message. A percentile does not: while it holds, some message is always waiting for its retry.
+    An SLO on `max` bounds that message's age. An SLO on a percentile does not: even while it holds, some message is
+    always waiting for its retry.
     """
     slo, strict = advice.slo, advice.slo is not None and advice.slo.percentile == 100
     allowed_s = slo.seconds if slo else PERIOD_S + advice.workload.delay

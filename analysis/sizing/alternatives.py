@@ -26,7 +26,7 @@ def alternative(kind: AlternativeKind, option: Option, **changes: Any) -> Altern
 
 
 def on_a_schedule(option: Option, schedule: Scheduled) -> Alternative:
-    """Its ages are those of the peaks, unless they are worse between them."""
+    """The option with a scheduled minimum. Its ages are those of the peaks, unless they are worse between them."""
     cost, ages = schedule.usd_month, {}
     if between := schedule.between:
         ages = {"age_s": between.age_s, "age_random_s": between.cautious_age_s}
@@ -35,7 +35,10 @@ def on_a_schedule(option: Option, schedule: Scheduled) -> Alternative:
 
 
 def with_larger_batch(scenario: Scenario, like: Prediction) -> Alternative | None:
-    """Without a time for each message, the function is taken to need no longer. What was measured is not stretched."""
+    """The setting with a much larger batch. None if the figures were measured, as they hold only for their batches.
+
+    Without a time for each message, the function is taken to need no longer for the larger batch.
+    """
     now = Design.of(like.consumer)
     batch = next((batch for batch in BATCHES if batch >= _LARGER * now.batch), None)
     if not batch or scenario.measured or scenario.timed_fill is not None or like.consumer.max_batch < now.batch:
@@ -53,7 +56,7 @@ def with_larger_batch(scenario: Scenario, like: Prediction) -> Alternative | Non
 
 
 def with_provisioned_concurrency(ranking: RankedSettings, choice: Prediction | None) -> Alternative | None:
-    """Only where cold starts are the cause: without them, a setting passes where none did, or a cheaper one does."""
+    """A setting with provisioned concurrency, if without cold starts one passes where none did, or a cheaper one."""
     scenario = ranking.scenario
     if not (scenario.slo and scenario.consumer.workload.init):
         return None

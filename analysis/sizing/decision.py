@@ -40,7 +40,7 @@ _STEP_S = 60  # AWS gives its rates of scaling by the minute, and does not say t
 
 
 def decide(scenario: Scenario, *, every_minimum: bool = False, on_try: Callable[[], object] = lambda: None) -> Decision:
-    """Without `every_minimum`, the options are those that the answer names."""
+    """Chooses a setting. Without `every_minimum`, the options hold only the settings that the answer names."""
     breach = first_breach(scenario.today, scenario) if scenario.today else None
     scenario, peak, slo = replace(scenario, consumer=workable(scenario)), scenario.traffic.peak, scenario.slo
     current = scenario.predict(replace(scenario.consumer, mapping=scenario.current)) if scenario.current else None
@@ -88,7 +88,7 @@ def decide(scenario: Scenario, *, every_minimum: bool = False, on_try: Callable[
     assert default
     if seen and chosen:
         chosen.meets_slo = chosen.meets_slo_oldest_first = True
-    elif seen:  # what the model would pass is refuted
+    elif seen:  # production has refuted the settings that the model would pass
         oldest, other_mode, changes = None, [], []
     for index, remedy in enumerate(changes):
         if remedy.option and remedy.option.consumer.with_scaling() == consumer.with_scaling():
@@ -170,16 +170,16 @@ def _proven(scenario: Scenario, choice: Prediction | None) -> Prediction | None:
 def _choose(
     scenario: Scenario, current: Prediction | None, on_try: Callable[[], object]
 ) -> tuple[Search, RankedSettings, Prediction | None]:
-    """The cheapest that passes, the search that it came from, and the settings that have its batching.
+    """The search, the ranking of the settings with the chosen batching, and the cheapest setting that passes.
 
-    It is better that the mapping holds a cap. Where it cannot, a reservation that is within the cap holds it too.
+    The mapping itself should enforce a cap. Where it cannot, reserved concurrency within the cap enforces it too.
     """
     caps = [scenario.cap]
     if scenario.cap and (scenario.consumer.reserved_concurrency or math.inf) <= scenario.cap:
         todays = current.consumer.max_concurrency if current else 0
         caps += [todays, None] if todays > scenario.cap else [None]
     searches = [Search(replace(scenario, cap=cap), on_try) for cap in caps]
-    # The search tries round numbers and few maximums, and today's may be others.
+    # Today's setting is judged too, as the search tries only round numbers and a few maximums.
     if not current or concurrency_above_cap(current.consumer, scenario.cap) or scenario.rebatches:
         current = None
     for search in searches:
@@ -195,7 +195,10 @@ def _choose(
 
 
 def _likely_enough(ranking: RankedSettings, choice: Prediction | None) -> Prediction | None:
-    """On a FIFO queue, default mode has no window, and so it may cost more than the pollers that were chosen."""
+    """The cheapest setting that passes by its likely age.
+
+    On a FIFO queue, default mode has no batching window, and so it may cost more than the pollers that were chosen.
+    """
     if not ranking.scenario.slo:
         return None
     if not choice:
@@ -206,7 +209,10 @@ def _likely_enough(ranking: RankedSettings, choice: Prediction | None) -> Predic
 
 
 def _best_in_other_mode(search: Search, ranking: RankedSettings, choice: Prediction | None) -> Iterator[Alternative]:
-    """Where a mode has no setting that passes, it is shown with the chosen batching, and with all that it can have."""
+    """The best setting of each mode that was not chosen.
+
+    If none of a mode's settings passes, its largest is shown, with the chosen batching.
+    """
     if not choice or choice.consumer.provisioned:
         yield alternative("default", option_of(ranking.scenario, search.best_in(provisioned=False) or ranking[0]))
     if (not choice or not choice.consumer.provisioned) and len(ranking) > 1:

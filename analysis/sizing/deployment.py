@@ -8,7 +8,7 @@ from experiment.plan.mapping import MappingSetting
 
 
 class Deployment(NamedTuple):
-    """As it is declared, with no value left to a default. Unlike a `Consumer`, it may be one that cannot work."""
+    """A deployment as declared, with no value left to a default. Unlike a `Consumer`, it may be unable to work."""
 
     setting: MappingSetting  # its `partial_batch` is the mapping's ReportBatchItemFailures
     enabled: bool
@@ -37,7 +37,7 @@ class Deployment(NamedTuple):
         )
 
     def applied_to(self, planned: Consumer) -> Consumer:
-        """As the model takes it. A function that raises an error for a bad record fails its whole batch."""
+        """The `planned` consumer as deployed here. A function that raises on a bad record fails its whole batch."""
         reports_failures = planned.mapping.partial_batch or not planned.workload.record_failures
         return replace(
             planned.with_workload(delay=self.delay_s),
@@ -50,6 +50,6 @@ class Deployment(NamedTuple):
         )
 
     def changed(self, **keys: Any) -> Self:
-        """With other values for some of its own fields, or of its mapping's keys."""
+        """A copy with other values for some of its own fields, or of its mapping's keys."""
         own = {key: keys.pop(key) for key in self._fields if key in keys}
         return self._replace(setting=self.setting.model_copy(update=keys), **own)

@@ -40,7 +40,7 @@ class Design(NamedTuple):
         return cls(consumer.mapping.batch, consumer.mapping.batch_window_s)
 
     def applied_to(self, scenario: Scenario) -> Scenario | None:
-        """None if the function's timeout or the queue's visibility timeout, as they were given, would be too short."""
+        """The scenario with this design, or None if its given function or visibility timeout would be too short."""
         cap = min(filter(None, (self.cap, scenario.cap)), default=None)
         if self._replace(cap=None) == Design.of(scenario.consumer):
             return scenario if cap == scenario.cap else replace(scenario, cap=cap)
@@ -54,11 +54,11 @@ class Design(NamedTuple):
 
 
 class Designs:
-    """Of one mode."""
+    """The designs to try in one mode, default or provisioned."""
 
     def __init__(self, scenario: Scenario, *, provisioned: bool) -> None:
         self._scenario, self._provisioned, self.given = scenario, provisioned, Design.of(scenario.consumer)
-        self._unit = scenario.slots if provisioned else 1  # of concurrency, by which a maximum can change
+        self._unit = scenario.slots if provisioned else 1  # the step in concurrency by which a maximum can change
 
     def coarse(self) -> list[Design]:
         """The given batching, and then a few values of each decade."""
@@ -66,13 +66,13 @@ class Designs:
         return [one._replace(cap=cap) for one in dict.fromkeys(batchings) for cap in self._safe_caps(one)]
 
     def near(self, design: Design) -> list[Design]:
-        """The round numbers between it and the coarse ones next to it."""
+        """The designs with round numbers between this design and the coarse ones next to it."""
         batches = [number for number in _ROUND if design.batch / _REACH <= number <= design.batch * _REACH]
         windows = [number for number in _ROUND if design.window_s // _REACH <= number <= design.window_s * _REACH + 1]
         return [one._replace(cap=design.cap) for one in self._batchings(batches, windows)]
 
     def capped(self, design: Design, consumer: Consumer) -> list[Design]:
-        """With each lower maximum that can still carry a month's messages, from the highest down."""
+        """The design with each lower maximum that can still carry a month's messages, from the highest down."""
         scenario, throughput = self._scenario, Throughput(consumer)
         least = max(
             consumer.mapping.min_pollers or limits.MIN_CONCURRENCY_CAP, throughput.units_for(scenario.mean_rate)
@@ -81,7 +81,7 @@ class Designs:
         return [design._replace(cap=units * self._unit) for units in reversed(_ROUND) if least <= units <= most]
 
     def is_simpler(self, one: Design, other: Design) -> bool:
-        """Whether it is no further from the given batch size and window than the other, and has no higher cap."""
+        """Whether `one` is no further from the given batching than `other`, and has no higher cap."""
 
         def changes(design: Design) -> tuple[float, ...]:
             window_s = -1 if design.window_s == self.given.window_s else design.window_s
@@ -90,9 +90,10 @@ class Designs:
         return one != other and all(map(operator.le, changes(one), changes(other)))
 
     def _safe_caps(self, design: Design) -> list[int | None]:
-        """The pollers that deliver most to a function that slows under load may be able to run too many invocations.
+        """The caps to try on pollers whose function slows under load. None stands for no cap.
 
-        They do not while each makes only its ten polls a second, but once the function is slower, each can run ten.
+        The number of pollers that delivers most may be able to run too many invocations. Their ten polls a second hold
+        them back at first, but once the function is slower, each poller can run ten invocations at once.
         """
         consumer = design.batching(self._scenario.consumer)
         if not (self._provisioned and (safe := Throughput(consumer.with_mapping(max_concurrency=None)).best_units)):
@@ -103,7 +104,7 @@ class Designs:
         return [*(units * self._unit for units in between if units < most), None]
 
     def _batchings(self, batches: Sequence[int], windows: Sequence[int]) -> Iterator[Design]:
-        """The nearest batch size first, and for each, the shortest window. One that changes nothing is left out."""
+        """Batchings by nearest batch size, then by shortest window, without any that acts like an earlier one."""
         scenario, given, seen = self._scenario, self.given, set()
         batches = batches if scenario.may_change("batch") else [given.batch]
         windows = windows if scenario.may_change("batch_window") else [given.window_s]
@@ -123,7 +124,7 @@ class Designs:
                     break
 
     def _is_accepted(self, consumer: Consumer) -> bool:
-        """By AWS."""
+        """Whether AWS accepts the consumer's batch size and batching window."""
         mapping = consumer.mapping
         return (
             mapping.batch <= limits.MAX_BATCH
@@ -132,7 +133,7 @@ class Designs:
         )
 
     def _is_quick_enough(self, throughput: Throughput) -> bool:
-        """Neither a batch that waits out its window, nor a full one, may miss the SLO before any backlog does.
+        """Whether, with no backlog, both a batch that waits out its batching window and a full one meet the SLO.
 
         A longer window could pass only while the traffic fills each batch first, and a shorter one then does as well.
         """

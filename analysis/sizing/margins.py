@@ -14,19 +14,19 @@ from analysis.sizing.scenario import Scenario
 from experiment import defaults, limits
 from experiment.plan.messages import HotGroups
 
-MIN_COARSE_S = 2  # between rows, from which they can hide a burst
+MIN_COARSE_S = 2  # rows that are at least this far apart can hide a burst
 _SPARE = 1.25  # the room that a reservation or a cap leaves for invocations that are slower than stated
 _SHARE_PRECISION = 1.1
 
 
 def largest_burst(scenario: Scenario, choice: Prediction) -> Burst | None:
-    """A row gives only an average. This bunches the messages of the busiest into the fewest seconds that pass."""
+    """The busiest row's messages, bunched into the fewest seconds that pass. A row itself gives only an average."""
     traffic, slo = scenario.traffic, scenario.slo
     busiest = int(traffic.rates.argmax())
     start_s, row_s = float(traffic.times[busiest]), float(min(scenario.spacing_s, traffic.seconds[busiest]))
     if not slo or scenario.spacing_s < MIN_COARSE_S:
         return None
-    # It counts for most in the window that holds the least else.
+    # The burst counts for most in the SLO window that holds the fewest other messages.
     starts = np.clip(
         start_s - np.array([0, 0.5, 1]) * max(0, slo.window - row_s), 0, max(0, traffic.duration - slo.window)
     )
@@ -52,7 +52,7 @@ def largest_burst(scenario: Scenario, choice: Prediction) -> Burst | None:
 def max_group_share(scenario: Scenario, choice: Prediction) -> float | None:
     """The largest share of the messages that one FIFO group may carry. None if any will do, or the shares are known.
 
-    With an SLO, that must still hold; without, the group must keep up with the peak.
+    With an SLO, the setting must still meet it; without one, the group must keep up with the peak.
     """
     groups = choice.consumer.workload.groups or 0
     if groups < 2 or choice.consumer.workload.hot_groups:
@@ -74,13 +74,13 @@ def max_group_share(scenario: Scenario, choice: Prediction) -> float | None:
 
 
 def concurrency_above_cap(consumer: Consumer, cap: int | None) -> int | None:
-    """The most invocations that it can run at once, if that is more than the cap."""
+    """The most invocations that the consumer can run at once, or None if that is within the cap."""
     most = min(consumer.max_concurrency, consumer.concurrency_limit)
     return most if cap and most > cap else None
 
 
 def can_take_the_account(consumer: Consumer) -> bool:
-    """Whether a maximum that is set leaves other functions nothing, should the function slow down."""
+    """Whether the mapping sets a maximum that could take all the account's concurrency, should the function slow."""
     is_set = consumer.provisioned or consumer.mapping.max_concurrency
     most = min(consumer.max_concurrency, consumer.workload.groups or math.inf)
     return bool(is_set) and not consumer.reserved_concurrency and most >= consumer.account_concurrency
@@ -100,7 +100,11 @@ def contained(scenario: Scenario, choice: Prediction) -> Contained:
 
 
 def capped(scenario: Scenario, choice: Prediction) -> Contained:
-    """In default mode. Only an SLO says how little is enough: without one, it gets its peak or half of the account."""
+    """Lowers a default-mode MaximumConcurrency that could take the whole account.
+
+    Only an SLO says how little is enough. Without one, the cap is what the peak needs, or half the account if that is
+    more.
+    """
     consumer, least = choice.consumer, None
     if consumer.provisioned or not can_take_the_account(consumer):
         return Contained(choice)
@@ -120,7 +124,7 @@ def capped(scenario: Scenario, choice: Prediction) -> Contained:
 
 
 def _reserved(scenario: Scenario, choice: Prediction) -> Contained | None:
-    """Enough for all that the pollers can deliver, or else the most that AWS grants, with only the pollers that fit.
+    """Reserves enough concurrency for all the pollers, or else the most that AWS grants, with the pollers that fit.
 
     The mapping does not know of a reservation, so pollers beyond it would be throttled.
     """
@@ -135,7 +139,7 @@ def _reserved(scenario: Scenario, choice: Prediction) -> Contained | None:
     reserved = min(math.ceil(_SPARE * busy), consumer.account_concurrency - limits.MIN_UNRESERVED)
     if (pollers := min(maximum, math.floor(maximum * reserved / busy))) < minimum:
         return None
-    if pollers == maximum:  # no run has reached the reservation, and so it changes none
+    if pollers == maximum:  # no run has reached the reservation, so it changes no result
         return Contained(choice, reserved)
     fewer = consumer.with_mapping(max_pollers=pollers)
     if not scenario.predict(replace(fewer, reserved_concurrency=reserved)).reaches(Goal.UNTHROTTLED):

@@ -38,7 +38,7 @@ class _Parts(NamedTuple):
 
 
 def monthly_cost(scenario: Scenario, prediction: Prediction) -> MonthlyCost:
-    """It simulates nothing, so that many settings can be ranked by it."""
+    """A month's cost by the closed forms alone, which is quick enough to rank many settings by."""
     consumer, fullest = prediction.consumer, prediction.throughput.fill
     month = _month(scenario, prediction)
     # Pollers that carry the traffic within their poll rate cannot have emptier batches than this.
@@ -64,7 +64,7 @@ def monthly_cost(scenario: Scenario, prediction: Prediction) -> MonthlyCost:
 
 
 def _month(scenario: Scenario, prediction: Prediction) -> _Month:
-    """The traffic and the baseline that follows it, as often as they come."""
+    """A month's usage: the traffic and the baseline that follows it, as often as they come."""
     consumer, traffic, times = prediction.consumer, prediction.backlog.traffic, scenario.times_per_month
     then = traffic.before, scenario.between_s / (times or 1)
     used = np.array(usage_of(prediction.throughput, prediction.backlog, *then))
@@ -74,7 +74,10 @@ def _month(scenario: Scenario, prediction: Prediction) -> _Month:
 
 
 def _as_seen(scenario: Scenario, consumer: Consumer, month: _Month, idle_polls: float) -> _Month:
-    """Production shows how full today's batches are. The model only says how much fuller another scaling makes them."""
+    """The month's usage with the batch fill that production showed.
+
+    The model only says how much fuller than today's another scaling makes the batches.
+    """
     now = scenario.current
     if not (scenario.seen_fill and now and month.invocations) or replace(scenario, consumer=consumer).rebatches:
         return month
@@ -92,7 +95,7 @@ def _modelled_fill(prediction: Prediction) -> float:
 
 
 def _with_fill(consumer: Consumer, month: _Month, fill: float, idle_polls: float) -> _Month:
-    """With every batch, and every send, of so many messages."""
+    """The month's usage if every batch, and every send, holds `fill` messages."""
     workload, size, per_call = consumer.workload, consumer.workload.mean_size, min(fill, limits.MESSAGES_PER_POLL)
     deliveries = month.messages / ((1 - workload.record_failures) * (1 - workload.errors))
     billed_s = math.ceil(round((workload.duration.mean + fill * workload.per_message.mean) * 1000, 6)) / 1000
@@ -110,7 +113,7 @@ def _pollers(scenario: Scenario, seconds: float) -> Decimal:
 
 
 def _priced(scenario: Scenario, month: _Month) -> _Parts:
-    """Polling takes SQS's dearest tier first."""
+    """The cost of the month's SQS requests and invocations. Polling is charged first, at SQS's dearest tier."""
     workload = scenario.consumer.workload
     function = Usage(invocations=month.invocations, gb_seconds=month.function_s * workload.memory * MB / GB)
     polling, everything = (

@@ -17,20 +17,24 @@ from analysis.sizing.scenario import Scenario
 from analysis.sizing.trials import deciding
 from experiment import limits
 
-_LOW_MINIMUMS = (1, 3, 9, 27, 81)  # as places in the ranking
-_SIMULATED = ("age_s", "age_random_s", "peak_backlog", "max_wait_s", "drain_s", "outlives_retention")  # of an option
+_LOW_MINIMUMS = (1, 3, 9, 27, 81)  # low minimums to probe, as places in the ranking
+# The fields of `Option` that come from a simulation.
+_SIMULATED = ("age_s", "age_random_s", "peak_backlog", "max_wait_s", "drain_s", "outlives_retention")
 _TIE_S = 1e-6  # sets apart minimums that have the same wait
 # One run's age is usually within this share of the cautious age, and so many more pollers usually make that up.
 _ROOM, _STEPS_UP = 0.93, 3
-_FAR = 2  # times the SLO's limit: a miss that further runs would not change
-_LOWER_MAXIMUM = 0.8  # each that is tried, of the one before
+_FAR = 2  # an age of this many times the SLO's limit is a miss that further runs would not change
+_LOWER_MAXIMUM = 0.8  # each maximum that is tried is this share of the one before
 
 
 class RankedSettings:
-    """Default mode, then each minimum. Each costs more than the one before, and is simulated when first asked for."""
+    """Settings by their place: 0 is default mode, and then comes each MinimumPollers in turn.
+
+    Each costs more than the one before, and is simulated when first asked for.
+    """
 
     def __init__(self, scenario: Scenario, on_try: Callable[[], object] = lambda: None) -> None:
-        """`on_try` is called for each setting that is first asked for."""
+        """`on_try` is called the first time that each setting is asked for."""
         self.scenario, self._on_try = scenario, on_try
         by_cap = limits.MAX_POLLERS_LIMIT if scenario.cap is None else scenario.cap // scenario.slots
         self._most_pollers = min(by_cap, scenario.provisioned.best_units or by_cap)
@@ -49,7 +53,7 @@ class RankedSettings:
         return self._tried[place]
 
     def unsimulated(self, place: int) -> Prediction:
-        """For its closed forms."""
+        """A prediction of which only the closed forms are wanted. It does not count as a setting that was tried."""
         if place not in self._unsimulated:
             self._unsimulated[place] = Prediction(self.consumer(place), self.scenario.traffic, self.scenario.slo)
         return self._unsimulated[place]
@@ -62,22 +66,22 @@ class RankedSettings:
 
     @property
     def simulated(self) -> list[Prediction]:
-        """Those that were tried, and that no closed form ruled out."""
+        """The settings that were tried, and that no closed form ruled out."""
         limit_s = self.scenario.slo.seconds if self.scenario.slo else math.inf
         return [one for one in list(self._tried.values()) if one.backlog.drains and one.rare_age_s < limit_s]
 
     @property
     def places(self) -> range:
-        """Default mode is left out if it would take from a FIFO queue a batch size or a window that the user gave."""
+        """The places to search, without default mode if the user gave a FIFO queue a batching that it refuses."""
         asked, allowed = (one.mapping.resolved() for one in (self.scenario.consumer, self.consumer(0)))
         return range(any(asked[key] != allowed[key] for key in self.scenario.fixed), len(self))
 
     def put(self, prediction: Prediction) -> None:
-        """In place of the one with the same minimum."""
+        """Stores the prediction in place of the one with the same minimum."""
         self._tried[place_of(prediction.consumer)] = prediction
 
     def consumer(self, place: int) -> Consumer:
-        """A function that slows under load is held where it delivers most."""
+        """The consumer at that place. A function that slows under load is held where it delivers most."""
         consumer = self.scenario.consumer
         if place:
             minimum = limits.MIN_POLLERS + place - 1
@@ -91,9 +95,9 @@ class RankedSettings:
     def first(
         self, goal: Goal = Goal.UNTHROTTLED, among: range | None = None, *, at_a_glance: bool = False
     ) -> Prediction | None:
-        """The first of those places to reach the goal: a bisection below the first probe that may.
+        """The first setting in `among` to reach the goal, found by bisecting below the first probe that may reach it.
 
-        `at_a_glance` goes by one run of each, and so may give one that more runs would show to miss.
+        `at_a_glance` judges each setting by one run, and so may return a setting that more runs would show to miss.
         """
         among = range(len(self)) if among is None else among
         low = among.start
@@ -109,9 +113,9 @@ class RankedSettings:
         return None
 
     def enough(self, among: range) -> Prediction | None:
-        """One of those places that passes, and is at most a few percent above the first. It takes far fewer runs.
+        """A setting in `among` that passes, at most a few percent above the lowest. It takes far fewer runs.
 
-        On long traffic, where all the runs take seconds, one with room to spare is believed.
+        On long traffic, where all the runs take seconds, a setting passes if a single run has room to spare.
         """
         slo, found = self.scenario.slo, self.first(among=among, at_a_glance=True)
         if not (found and slo):
@@ -124,7 +128,7 @@ class RankedSettings:
         return self.first(among=range(start, among.stop))
 
     def first_never_behind(self) -> Prediction | None:
-        """The closed form tells which that is."""
+        """The cheapest setting under which no backlog ever stands, by the closed form."""
 
         def keeps_up(place: int) -> bool:
             return self.scenario.predict(self.consumer(place)).backlog.never_stands
@@ -133,17 +137,17 @@ class RankedSettings:
         return self[place] if place < len(self) else None
 
     def probed(self) -> Iterator[Prediction]:
-        """If none of these will do, no setting will."""
+        """The settings that are probed first. If none of them passes, no setting will."""
         return (self[place] for place in self._probes())
 
     def any_passing(self) -> Prediction | None:
         return next((one for one in self.probed() if one.reaches(Goal.UNTHROTTLED)), None)
 
     def _probes(self) -> list[int]:
-        """Default mode, the minimum that covers the peak, and the highest.
+        """The places of default mode, of the minimum that covers the peak, and of the highest minimum.
 
-        More pollers gather thinner batches for longer, and start more environments cold, so with a window or a slow
-        cold start a low minimum may pass where those fail.
+        More pollers gather thinner batches for longer, and cause more cold starts. So with a batching window or a slow
+        cold start, low minimums are probed too: they may pass where the others fail.
         """
         consumer = self.scenario.consumer
         low = _LOW_MINIMUMS if consumer.mapping.batch_window_s else (1,) if consumer.workload.init else ()
@@ -151,7 +155,7 @@ class RankedSettings:
         return sorted({min(place, len(self) - 1) for place in (0, *low, covering, len(self))})
 
     def _with_fewer_cold_starts(self, place: int, goal: Goal) -> Prediction | None:
-        """A late cold start can take longer than waiting for a warm environment, so a lower maximum may pass."""
+        """A late cold start can outlast the wait for a warm execution environment, so a lower maximum may pass."""
         roomy, slo = self[place], self.scenario.slo
         if not (slo and roomy.consumer.workload.init > roomy.throughput.slot_s):
             return None
@@ -169,9 +173,9 @@ class RankedSettings:
         return None
 
     def _max_pollers(self, minimum: int) -> int:
-        """A backlog that built while capacity climbed to the peak is gone before capacity reaches twice the peak.
+        """The MaximumPollers for a minimum: twice what the peak needs, which clears the backlog of any ramp.
 
-        One that waited from the start is gone when the area under the growing capacity equals it.
+        The maximum also allows for a backlog at the start, which is gone when the area under the capacity equals it.
         """
         consumer, pollers = self.scenario.consumer, self.scenario.provisioned
         needed = 2 * self.scenario.pollers_at_peak
@@ -184,7 +188,7 @@ class RankedSettings:
         return min(needed, usable_pollers, self._most_pollers, limits.MAX_POLLERS_LIMIT)
 
     def _unthrottled(self, prediction: Prediction) -> Prediction:
-        """The mapping does not know the function's limit. If it would scale into it, its own maximum holds it there."""
+        """Lowers the mapping's maximum if it would scale into the function's concurrency limit, which it cannot see."""
         consumer, limit = prediction.consumer, prediction.consumer.concurrency_limit
         if consumer.max_concurrency <= limit:
             return prediction
@@ -197,15 +201,16 @@ class RankedSettings:
         return self.scenario.predict(held) if prediction.takes_all_concurrency else prediction
 
     def options(self, shown: Sequence[Option], *, every_minimum: bool) -> list[Option]:
-        """Those, by cost. With `every_minimum`, the figures of the others are read off lines between simulated ones.
+        """The `shown` options by cost or, with `every_minimum`, an option for every place.
 
-        The lines run against the closed form's longest wait, with which the ages and the backlog rise nearly in step.
+        Figures that were not simulated are interpolated against the closed form's longest wait, with which the ages and
+        the backlog rise nearly in step.
         """
         known = {place_of(option.consumer): option for option in shown}
         if not every_minimum:
             return [known[place] for place in sorted(known)]
         figures = {place: [getattr(option, name) or 0 for name in _SIMULATED] for place, option in known.items()}
-        # The one below the first that passes is simulated too, so that no line crosses the SLO too soon.
+        # The minimum below the first that passes is simulated too, so that interpolation does not pass it by mistake.
         passing = min((place for place, option in known.items() if option.meets_slo), default=0)
         if passing > 1 and passing - 1 not in known:
             figures[passing - 1] = _figures(self[passing - 1])
@@ -230,7 +235,7 @@ def place_of(consumer: Consumer) -> int:
 
 
 def _is_large(prediction: Prediction) -> bool:
-    """Whether its runs take so long that a figure which decides nothing is taken from one of them."""
+    """Whether runs take so long that a figure which decides nothing is taken from a single run."""
     return prediction.longest_wait.sample.scaled_work > WORK / 2
 
 
@@ -244,7 +249,7 @@ def cautious_age_s(prediction: Prediction, *, roughly: bool) -> float:
 
 
 def _figures(prediction: Prediction, *, roughly: bool = False) -> list[float]:
-    """In the order of `_SIMULATED`."""
+    """The prediction's simulated figures, in the order of `_SIMULATED`."""
     run = prediction.longest_wait
     age_s = prediction.first_run(Goal.LIKELY).age_s if roughly else prediction.age_s
     backlog = run.peak_backlog if run.drain_s or not prediction.backlog.never_stands else 0
@@ -253,7 +258,7 @@ def _figures(prediction: Prediction, *, roughly: bool = False) -> list[float]:
 
 
 def aside(scenario: Scenario, prediction: Prediction) -> Option:
-    """One that no answer rests on. On long traffic, its ages are those of one run."""
+    """An option that is only shown, and that no answer rests on. On long traffic, its ages are those of one run."""
     if not scenario.is_long:
         return option_of(scenario, prediction)
     return _option(scenario, prediction, _figures(prediction, roughly=True))
@@ -296,7 +301,11 @@ def _option(scenario: Scenario, prediction: Prediction, figures: Sequence[float]
 
 
 def binding_limit(prediction: Prediction, cap: int | None = None) -> Limit:
-    """MaximumPollers is chosen to fit within the other limits, so one that a further poller would pass is named."""
+    """The limit that sets the throughput's ceiling.
+
+    MaximumPollers is chosen to fit within the other limits, so a limit that one more poller would exceed is named
+    instead.
+    """
     consumer, rates = prediction.consumer, prediction.throughput.ceilings
     if pollers := consumer.mapping.poller_range:
         one_more = pollers[1] + 1

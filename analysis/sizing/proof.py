@@ -23,13 +23,13 @@ from experiment.plan.steps import steps_of
 from experiment.plan.trial import MAX_MESSAGES, MAX_SECONDS, Spike
 from experiment.plan.units import format_duration
 
-_STRETCH_S = 3600  # of a recording that is too long to replay
+_STRETCH_S = 3600  # how much is replayed of a recording that is too long to replay whole
 _MAX_STEPS = 10_000
 
 
 @dataclass(frozen=True)
 class Cut:
-    """The stretch that is replayed of traffic that one trial cannot hold."""
+    """The stretch that a trial replays, when the whole traffic is too much for one trial."""
 
     start_s: float
     seconds: float
@@ -38,15 +38,15 @@ class Cut:
 @dataclass(frozen=True)
 class Proof:
     trial: Spike  # its SLO is the scenario's, or what the model expects of a stretch that is worse than the whole
-    table: dict[str, Any]  # the plan's `[size]`
+    table: dict[str, Any]  # the plan's `[size]` table
     cut: Cut | None
     account_concurrency: int  # the scenario's, or more if the run needs it
     share: float
     # For `prove`, which tries other settings too.
     search_share: float
-    search_cap: int | None  # on concurrency, where the plan's own would not keep it within the account
+    search_cap: int | None  # a cap on concurrency, if the plan's would not keep the search within the account
     max_usd: float
-    search_trial_usd: float  # one of its trials at worst
+    search_trial_usd: float  # the most that one trial of the search can cost
 
 
 class _ProofLoad(NamedTuple):
@@ -60,14 +60,14 @@ class _ProofLoad(NamedTuple):
 
 
 def spike_of(scenario: Scenario, consumer: Consumer) -> Spike:
-    """The trial that puts the scenario's workload, traffic and SLO to this setting. Its warm-up suits the setting."""
+    """The trial of this setting under the scenario's workload, traffic and SLO. Its warm-up suits the setting."""
     return _spike(scenario, consumer, _load(scenario, consumer))
 
 
 def proof_of(scenario: Scenario, consumer: Consumer, *, meets_slo: bool) -> Proof:
     setting, slo = consumer.mapping, scenario.slo
     load = _load(scenario, consumer)
-    if load.cut and slo and meets_slo and load.cut.seconds < slo.window:  # the calm that made up for it is left out
+    if load.cut and slo and meets_slo and load.cut.seconds < slo.window:  # the cut omits the calm part of the window
         planned = Prediction(consumer, Traffic.of(load.profile), slo)
         if not planned.reaches(Goal.CAUTIOUS) and math.isfinite(planned.cautious_age_s):
             slo = replace(slo, seconds=math.ceil(planned.cautious_age_s))
@@ -99,7 +99,7 @@ def proof_of(scenario: Scenario, consumer: Consumer, *, meets_slo: bool) -> Proo
 
 
 def _searched(scenario: Scenario, trial: Spike) -> Iterator[Spike]:
-    """The settings of a search that take the most concurrency: the less that is ready, the further it overshoots."""
+    """The settings of a search that take the most concurrency. A mapping that starts lower overshoots further."""
     trial = trial.model_copy(update={"reserved_concurrency": scenario.consumer.reserved_concurrency})
     yield trial
     if trial.poller_range:
@@ -129,7 +129,7 @@ def _spike(scenario: Scenario, consumer: Consumer, load: _ProofLoad) -> Spike:
         keys["name"] = scenario.plan.trials[0].name
     keys |= workload.model_dump(mode="json", include={"memory", *workload.model_fields_set})
     keys |= consumer.trial.model_dump(mode="json", include=set(consumer.keys)) | {
-        "batch_window": format_duration(consumer.mapping.batch_window_s),  # even none, or it would be searched again
+        "batch_window": format_duration(consumer.mapping.batch_window_s),  # even 0, or `size` would choose it again
         "slo": slo and str(slo),
         "baseline": round(load.before, 6) if slo and slo.before else None,
         "profile": [step.model_dump(mode="json", exclude_none=True) for step in steps_of(profile)],
@@ -146,15 +146,15 @@ def _spike(scenario: Scenario, consumer: Consumer, load: _ProofLoad) -> Spike:
 
 
 def _load(scenario: Scenario, consumer: Consumer) -> _ProofLoad:
-    """All the traffic if a trial can hold it. Otherwise it starts with the worst spell."""
+    """The trial's load: all the traffic if a trial can hold it, or else a stretch from the worst backlog on."""
     if scenario.profile:
         return _ProofLoad(scenario.profile)
     prediction = scenario.predict(consumer)
     traffic, backlog = scenario.traffic, prediction.backlog
     waiting = consumer.workload.backlog  # it stands from the first second, so nothing may come before it
     settle_s: float = SETTLE_S
-    late_s: float = 0  # of the baseline at the end, where it cannot come first
-    if scenario.slo and prediction.late_baseline:  # it must be sent, since a trial takes the rest of it to be on time
+    late_s: float = 0  # how long the baseline is sent at the end, where it cannot come first
+    if scenario.slo and prediction.late_baseline:  # it must be sent, as a trial takes an unsent baseline as on time
         settle_s = min(scenario.slo.window, MAX_SECONDS // 2, MAX_MESSAGES // 2 // traffic.before)
         late_s = settle_s if waiting else 0
     if len(traffic.rates) <= _MAX_STEPS:
@@ -183,7 +183,7 @@ def _load(scenario: Scenario, consumer: Consumer) -> _ProofLoad:
 
 
 def _worst_start_s(prediction: Prediction) -> float:
-    """Of the worst spell in the worst window; or of the peak, if no message waits."""
+    """The start of the worst backlog in the worst window, or of the peak if no message waits."""
     backlog, traffic = prediction.backlog, prediction.traffic
     if not len(backlog.spells):
         return float(traffic.times[traffic.rates.argmax()])

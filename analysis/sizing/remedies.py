@@ -15,7 +15,7 @@ from experiment.plan.mapping import min_batch_window_s
 from experiment.plan.units import KB
 
 POINTER_BYTES = KB
-_AS_GOOD = 1.03  # of the best age: a smaller gain is within the model's error, and not worth more pollers
+_AS_GOOD = 1.03  # a ratio to the best age: a smaller gain is within the model's error, and not worth more pollers
 _BATCHES = (1, 2, 5, 10, 20, 50, 100, 500)
 
 
@@ -39,7 +39,7 @@ def remedies(ranking: RankedSettings, own_age_s: float) -> list[Remedy]:
 
 
 def _other_batches(consumer: Consumer) -> Iterator[Consumer]:
-    """The nearest first. A smaller batch helps only if it takes less time."""
+    """The consumer with other batch sizes, nearest first. A smaller batch helps only if it takes less time."""
     batch, window_s = consumer.mapping.batch, consumer.mapping.batch_window_s
     chosen_s = window_s if window_s > min_batch_window_s(batch) else 0
     smaller = [other for other in reversed(_BATCHES) if other < batch and consumer.workload.per_message.high]
@@ -48,7 +48,7 @@ def _other_batches(consumer: Consumer) -> Iterator[Consumer]:
 
 
 def _least_cap(lifted: Scenario, remedy: Remedy, passing: Prediction) -> Remedy:
-    """`lifted` passes with no cap, and the remedy's value is today's."""
+    """The remedy with the lowest cap that passes. `lifted` passes with no cap, and `remedy.value` is today's cap."""
 
     def best_within(cap: int) -> Prediction:
         probes = list(RankedSettings(replace(lifted, cap=cap)).probed())

@@ -1,4 +1,4 @@
-"""The misses that need no model of the pollers: no number of them would mend one. `size` and `check` share them."""
+"""Rules that need no model, since no number of pollers would mend a breach. `size` and `check` share them."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from experiment import limits
 
 Rule = Literal["refused", "disabled", "timeout", "visibility", "lost_records", "dead_letters", "retention"]
 
-_MAX_FUNCTION_TIMEOUT_S = 1_800  # that Lambda accepts; a trial's function keeps within `limits.MAX_TIMEOUT_S`
+_MAX_FUNCTION_TIMEOUT_S = 1_800  # the most that Lambda accepts; the test function keeps to `limits.MAX_TIMEOUT_S`
 # What AWS accepts, from the API references for CreateFunction, PutFunctionConcurrency and CreateQueue.
 ACCEPTED = {
     "reserved_concurrency": (0, math.inf),
@@ -40,7 +40,7 @@ def first_breach(deployment: Deployment, scenario: Scenario) -> Breach | None:
 
 
 def breaches(deployment: Deployment, scenario: Scenario) -> Iterator[tuple[Breach, Deployment]]:
-    """Each with the deployment that has it, once those before it are mended."""
+    """Yields each breach with the deployment that has it, in which the earlier breaches are already mended."""
     tried = set()
     while deployment not in tried and (breach := first_breach(deployment, scenario)):
         yield breach, deployment
@@ -55,7 +55,7 @@ def mended(deployment: Deployment, scenario: Scenario) -> Deployment | None:
 
 
 def workable(scenario: Scenario) -> Consumer:
-    """Its consumer, changed to keep the rules. A timeout that was left open stays so, to suit any batch size."""
+    """The scenario's consumer, changed to keep the rules. Unset timeouts stay unset if they can, to suit any batch."""
     consumer, before = scenario.consumer, Deployment.of(scenario.consumer)
     after = mended(before, scenario) or before
     if (after.timeout_s, after.visibility_timeout_s) != (before.timeout_s, before.visibility_timeout_s):
@@ -64,7 +64,7 @@ def workable(scenario: Scenario) -> Consumer:
 
 
 def with_enough_receives(deployment: Deployment, scenario: Scenario) -> Deployment:
-    """For one whose maxReceiveCount is only a trial's default, which nobody chose."""
+    """Raises maxReceiveCount as far as needed, for a deployment in which it is only a trial's default."""
     needed = receives_needed(deployment.applied_to(scenario.consumer), scenario.messages)
     return deployment._replace(max_receives=min(max(limits.ADVISED_MAX_RECEIVES, needed), limits.MAX_RECEIVES))
 
@@ -85,7 +85,7 @@ def _disabled(deployment: Deployment, scenario: Scenario) -> Iterator[Breach]:
 
 
 def _too_short(deployment: Deployment, scenario: Scenario) -> Iterator[Breach]:
-    """A tail may reach past the timeout, and is then retried. No time that the plan spells out may."""
+    """Finds timeouts that are too short. A tail may time out and be retried, but no time that the plan states may."""
     setting, work_s = deployment.setting, _work_s(deployment, scenario)
     if work_s >= deployment.timeout_s:
         roomy_s = min(scenario.consumer.workload.max_invocation(setting.batch), limits.MAX_TIMEOUT_S - 1)

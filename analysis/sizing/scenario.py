@@ -41,7 +41,7 @@ class Measured:
 
 @dataclass(frozen=True)
 class Database:
-    """What caps the concurrency."""
+    """A database whose connections cap the function's concurrency."""
 
     connections: int
     per_invocation: float
@@ -59,12 +59,12 @@ class Scenario:
     slo: Slo | None = None
     current: MappingSetting | None = None  # today's setting
     cap: int | None = None  # on concurrency
-    fixed: frozenset[BatchingKey] = frozenset()  # what the user gave of the batching
+    fixed: frozenset[BatchingKey] = frozenset()  # the batching keys that the user gave, which may not change
     timed_fill: float | None = None  # the batches' mean fill when the duration was measured, if they were not full
     seen: Seen | None = None  # how today's setting fared in production, on this very traffic
-    seen_fill: float | None = None  # and the messages that an invocation held there
+    seen_fill: float | None = None  # the mean messages in a batch in production
     tried: tuple[TriedDeployment, ...] = ()
-    proof: ProofTable | None = None  # the plan's, if those trials are from it
+    proof: ProofTable | None = None  # the plan's `[proof]` table, if `tried` comes from it
     assumed: Mapping[str, Any] = field(default_factory=dict)  # the behaviours that the user gave
     peaks_per_month: float | None = None  # with the baseline between them; None if the traffic fills the month
     peaks_at: PeakTimes | None = None
@@ -75,20 +75,23 @@ class Scenario:
     measured: Measured | None = None
     spacing_s: float = 0  # of the rows that the traffic was recorded in; 0 if it was stated
     today: Deployment | None = None  # today's setting with its function and queue, which the advice may have to mend
-    plan: Plan | None = None  # the one that was read, with only the trial in question
-    profile: Profile | None = None  # that trial's, while it is the traffic to the letter
-    # What the reader of the inputs says about them. These only pass through to the answer.
+    plan: Plan | None = None  # the plan that was read, with only the trial in question
+    profile: Profile | None = None  # that trial's profile, if the traffic is exactly that
+    # Descriptions of the inputs, which only pass through to the answer.
     traffic_words: str = ""
-    doubts: tuple[str, ...] = ()  # what they leave open
-    table: Mapping[str, Any] = field(default_factory=dict)  # as a plan's `[size]` table spells them
+    doubts: tuple[str, ...] = ()  # what the inputs leave uncertain
+    table: Mapping[str, Any] = field(default_factory=dict)  # the options, as a plan's `[size]` table spells them
 
     def with_measured(self, consumer: Consumer, measured: Measured) -> "Scenario":
-        """What was assumed outranks it."""
+        """A copy with the measured consumer. Behaviours that the user assumed outrank the measurement."""
         evidence: Basis = "emulated" if self.evidence == "emulated" else measured.run.evidence
         return replace(self, consumer=consumer.assuming(**self.assumed), evidence=evidence, measured=measured)
 
     def may_change(self, key: BatchingKey) -> bool:
-        """Only an SLO says how long a batch may take to gather, and a measurement holds only for its own batches."""
+        """Whether the search may change this key of the batching.
+
+        Only an SLO says how long a batch may take to gather, and a measurement holds only for its own batches.
+        """
         if self.seen and self.seen.decides and not self.seen.met:  # a replay has only today's batches
             return False
         if key in self.fixed or not self.slo or self.measured or self.timed_fill is not None:
@@ -104,7 +107,7 @@ class Scenario:
 
     @cached_property
     def default(self) -> Throughput:
-        """In default mode."""
+        """The consumer's throughput in default mode."""
         return Throughput(self.consumer.with_scaling())
 
     @cached_property
@@ -122,12 +125,12 @@ class Scenario:
 
     @property
     def mean_rate(self) -> float:
-        """Over a month."""
+        """The mean messages a second over a month."""
         return (self.times_per_month * self.messages + self.between_s * self.traffic.before) / MONTH_S
 
     @cached_property
     def lowest_rate(self) -> float:
-        """At which any messages come."""
+        """The lowest rate above zero, in the traffic or its baseline."""
         return min((rate for rate in (self.traffic.before, *self.traffic.rates.tolist()) if rate), default=0)
 
     @property
@@ -136,12 +139,12 @@ class Scenario:
 
     @property
     def slots(self) -> int:
-        """The invocations that a cap has to allow for each poller: as documented, unless it runs more."""
+        """The concurrency that a cap must allow for each poller: as documented, unless a poller runs more."""
         return max(limits.POLLER_CONCURRENCY, self.consumer.behaviours.slots)
 
     @property
     def rebatches(self) -> bool:
-        """Whether it asks about another batch size or window than today's."""
+        """Whether the scenario asks about a batch size or a batching window other than today's."""
         now, asked = self.current or self.consumer.mapping, self.consumer.mapping
         return (now.batch, now.batch_window_s) != (asked.batch, asked.batch_window_s)
 

@@ -19,19 +19,19 @@ from experiment.plan.slo import DEFAULT_WINDOW_S
 
 # How long after its stated time a recorded peak may still begin. Once it has begun, its messages keep the pollers.
 _RECORDED_PEAK_S = 3600
-_MOST_RAISED = 0.9  # of the time; beyond it, too little is left to judge the low minimum on
+_MOST_RAISED = 0.9  # if the minimum is high for this share of the time, too little is left to judge the low one on
 _Minutes = np.typing.NDArray[np.bool_]
 
 
 class _Periods(NamedTuple):
-    share: float  # of the month, in which the minimum is high
+    share: float  # the share of the month in which the minimum is high
     peaks_per_month: float
-    calm: Traffic | None  # what the low minimum meets; None if that is silence
+    calm: Traffic | None  # the traffic while the minimum is low; None if there is none
     raised: frozenset[int] = frozenset()  # minutes of the day, if the user said when the peaks come
 
 
 def scheduled(scenario: Scenario, choice: Prediction) -> Scheduled | None:
-    """For a provisioned setting. None if a schedule would save nothing."""
+    """A schedule for the minimum of a provisioned setting, or None if a schedule would save nothing."""
     assert choice.consumer.mapping.poller_range
     high, most = choice.consumer.mapping.poller_range
     if high == limits.MIN_POLLERS:
@@ -71,7 +71,7 @@ def scheduled(scenario: Scenario, choice: Prediction) -> Scheduled | None:
 
 
 def _stated(scenario: Scenario, choice: Prediction) -> _Periods:
-    """The traffic is one peak, with the baseline between its repeats."""
+    """The periods of a high minimum when the traffic is one peak, with the baseline between its repeats."""
     rate, lasts_s = scenario.traffic.before, choice.backlog.end_s
     window_s = scenario.slo.window if scenario.slo else DEFAULT_WINDOW_S
     calm = Traffic.of(Profile.hold(rate, window_s), before=rate) if rate else None
@@ -82,7 +82,7 @@ def _stated(scenario: Scenario, choice: Prediction) -> _Periods:
 
 
 def _recorded(scenario: Scenario, choice: Prediction) -> _Periods:
-    """The peaks are the backlogs that would last too long under the lowest minimum."""
+    """The periods of a high minimum in recorded traffic: the backlogs that last too long under the lowest minimum."""
     lowest = scenario.predict(choice.consumer.with_mapping(min_pollers=limits.MIN_POLLERS))
     backlog, traffic, raised = lowest.backlog, scenario.traffic, frozenset[int]()
     is_peak = backlog.spell_seconds > (scenario.slo.seconds - lowest.own_age_s if scenario.slo else 0)
@@ -101,9 +101,10 @@ def _recorded(scenario: Scenario, choice: Prediction) -> _Periods:
 
 
 def _aligned(raised: frozenset[int], starts: Integers, waits_s: list[float]) -> _Minutes:
-    """The recording's first day. It has no time of day, so the schedule is laid where it covers the most waiting.
+    """The minutes of the recording's first day in which the minimum is high.
 
-    Of the places that cover as much, it takes the one that leaves most of the raised time for the peaks' course.
+    A recording has no time of day, so the schedule is laid where it covers the most waiting. Of the shifts that cover
+    as much, the one that leaves the most raised time after the peaks begin is taken.
     """
     day = np.isin(np.arange(DAY_MINUTES), list(raised))
     ready = day & np.roll(day, LEAD_S // 60)
@@ -117,7 +118,7 @@ def _aligned(raised: frozenset[int], starts: Integers, waits_s: list[float]) -> 
 
 
 def _without(traffic: Traffic, is_high: _Minutes) -> Traffic:
-    """In those minutes, the rate goes evenly from what it was before them to what it is after them."""
+    """The traffic without its peaks: in the `is_high` minutes, the rate goes evenly from before to after them."""
     high = np.flatnonzero(is_high)
     edges = np.union1d(traffic.times, np.minimum(60.0 * np.r_[high, high + 1], traffic.duration))
     middles = (edges[:-1] + edges[1:]) / 2

@@ -1,9 +1,9 @@
 """The setting with the lowest total for a month, among those that pass.
 
-Each mode's designs are taken from the most promising on. One displaces the best so far only if it saves money, so only
-its highest minimum that would has to be simulated, and most designs take one run or none. Then the simplest design that
-is within a few percent of the best takes its place. Only that one gets all the runs of a cautious age. If it does not
-pass them as hoped, the designs are gone through again.
+Each mode's designs are tried in order of promise. A design displaces the best so far only if it saves money, so only
+its highest minimum that still saves has to be simulated, and most designs take one run or none. Then the simplest
+design within a few percent of the best takes its place. Only that design gets all the runs of a cautious age. If it
+does not pass them as hoped, the designs are gone through again.
 """
 
 import math
@@ -21,15 +21,15 @@ from analysis.sizing.scenario import Scenario
 
 WORTHWHILE = 0.97  # of the best total: a smaller saving is not worth a setting that is less simple
 _WORTH_A_CAP_USD = 1  # a month. A lower maximum gives up the room for a larger peak, which is not done for cents.
-_GAIN = 0.985  # of the best total, below which the search goes on from another design
-# So that no input keeps the user waiting, each mode has so many designs judged by all their runs, and so much work for
-# single runs. That is counted in simulations of the largest size, which take about 20 ms. It is no time, so that the
-# answer is the same on every machine.
+_GAIN = 0.985  # another design displaces the best only if it costs less than this share of the best total
+# So that no input keeps the user waiting, each mode has a limit on the designs that are judged by all their runs, and
+# on the work of single runs. Work is counted in simulations of the largest size, which take about 20 ms. It is not
+# counted in time, so that the answer is the same on every machine.
 _MAX_JUDGED, _MAX_WORK = 4, 50
-_FOR_SIMPLER = 0.25  # of that work, which looking for a simpler design may add
+_FOR_SIMPLER = 0.25  # the share of `_MAX_WORK` that looking for a simpler design may add
 _SETTING_UP, _STRETCHES = 0.15, 2  # the work of any run besides its messages; and the runs that long traffic takes
-_NEXT_FEW = 3  # minimums, and a tenth more, among which all the runs usually pass where one did
-_MAX_MOVES = 3  # from a design to a better one near it
+_NEXT_FEW = 3  # if one run passed, all the runs usually pass within this many minimums, plus a tenth
+_MAX_MOVES = 3  # the most moves from a design to a better one near it
 # A miss tells how long a wait in the queue is too long only if that wait was at least this share of the SLO.
 _TELLING = 0.1
 _DOUBT = 1.3  # the factor by which ages may differ from what such a miss suggests
@@ -63,7 +63,7 @@ class Search:
 
     @cached_property
     def _found(self) -> Found | None:
-        """Default mode is the simpler one."""
+        """The best of both modes. Default mode is simpler, so provisioned mode has to be clearly cheaper."""
         default = self._default.best()
         return self._provisioned.best(WORTHWHILE * default.usd if default else math.inf) or default
 
@@ -78,7 +78,7 @@ class Search:
         return found and found.prediction
 
     def ranking(self, *, chosen: bool) -> RankedSettings:
-        """Every minimum with the cheapest setting's batching, or with the one that was given."""
+        """The ranking with the cheapest setting's batching if `chosen`, or else with the batching that was given."""
         design = self._found.design._replace(cap=None) if chosen and self._found else Design.of(self.scenario.consumer)
         ranking = self._ranking(design)
         assert ranking
@@ -138,7 +138,7 @@ class _Mode:
         return best
 
     def _simplest(self, best: Found, below_usd: float) -> Found:
-        """Its runs are allowed beyond the limit of work, which finding the best may have used up."""
+        """The simplest design that costs nearly as little as `best`. It may go on after the work limit is used up."""
         usd, work = min(below_usd, best.usd / WORTHWHILE), self._work
         self._work = min(work, _MAX_WORK * (1 - _FOR_SIMPLER))
         simpler = (self._within(one, usd) for one in self._coarse if self._designs.is_simpler(one, best.design))
@@ -147,7 +147,7 @@ class _Mode:
         return found
 
     def _by_promise(self, designs: list[Design], like: Found | None, below_usd: float) -> list[Design]:
-        """By their totals with as much capacity ready as that one has. Those that would cost more are left out."""
+        """Sorts designs by their totals with as much capacity ready as `like` has, and drops those that cost more."""
 
         def usd(design: Design) -> float:
             if not (ranking := self.ranking(design)) or not (places := self._places(ranking)):
@@ -162,7 +162,10 @@ class _Mode:
         return sorted((design for design in designs if usd(design) < most_usd), key=usd)
 
     def _with_lower_maximum(self, best: Found) -> Found:
-        """That can fill batches, or spare a function that slows under load. Mostly not even the lowest saves a cent."""
+        """Tries lower maximums, which can fill batches, or spare a function that slows under load.
+
+        Usually not even the lowest maximum saves a cent, so that one is priced first.
+        """
         consumer = best.prediction.consumer
         may_fill = self._scenario.slo and self._scenario.timed_fill is None
         designs = self._designs.capped(best.design, consumer) if may_fill else []
@@ -176,7 +179,7 @@ class _Mode:
         return range(1, len(ranking)) if self._provisioned else range(ranking.places.start, 1)
 
     def _within(self, design: Design, usd: float) -> Found | None:
-        """Its lowest minimum that may pass, if that costs less than so much."""
+        """The design's lowest minimum that may pass, if that costs less than `usd`."""
         is_open = len(self._judged) < _MAX_JUDGED or design == self._coarse[0]
         if is_open and design not in self._judged and design not in self._hoped:
             self._try(design, usd)
@@ -184,7 +187,7 @@ class _Mode:
         return found if found and found.usd < usd else None
 
     def _try(self, design: Design, usd: float) -> None:
-        """The simplest design is never passed over on a guess."""
+        """Looks for the design's lowest minimum that may pass. The simplest design is never skipped on a guess."""
         is_first = design == self._coarse[0]
         if (self._work >= _MAX_WORK and not is_first) or not (ranking := self.ranking(design)):
             return
@@ -237,9 +240,9 @@ class _Mode:
         return bool(slo and max(prediction.own_age_s, prediction.rare_age_s) >= slo.seconds)
 
     def _waits_too_long(self, prediction: Prediction) -> bool:
-        """Whether, by the closed form, its messages wait in the queue clearly longer than a miss has shown they may.
+        """Whether, by the closed form, messages queue clearly longer than an earlier miss showed to be bearable.
 
-        A shorter window or a quicker batch leaves that much more time to wait.
+        A shorter batching window or a quicker batch leaves that much more time to wait.
         """
         wait_s = prediction.backlog.max_wait_s / _DOUBT
         misses = [miss for miss in self._misses if wait_s > miss.bearable_s]

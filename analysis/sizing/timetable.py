@@ -18,7 +18,7 @@ _EXAMPLE = '"09:00,18:30 Europe/London"'
 
 @dataclass(frozen=True)
 class PeakTimes:
-    minutes: tuple[int, ...]  # after midnight, at which a peak begins each day
+    minutes: tuple[int, ...]  # the minutes after midnight at which a peak begins each day
     zone: str
 
     @classmethod
@@ -40,7 +40,7 @@ class PeakTimes:
         return cls(tuple(sorted(minutes)), zone)
 
     def raised(self, lasts_s: float) -> frozenset[int]:
-        """The minutes of the day in which the minimum has to be high, for peaks that last so long and may be late.
+        """The minutes of the day in which the minimum has to be high, for peaks that last `lasts_s` and may be late.
 
         EventBridge Scheduler skips a time that the start of daylight saving time leaves out, so a raise that would fall
         there comes before it.
@@ -68,7 +68,7 @@ class PeakTimes:
 
 
 class Change(NamedTuple):
-    """One schedule, which sets the minimum at that minute of each of those hours."""
+    """One EventBridge Scheduler schedule, which sets the minimum at `minute` past each of `hours`."""
 
     name: str
     minute: int
@@ -91,7 +91,7 @@ class Timetable(NamedTuple):
     def changes(self) -> list[Change]:
         """A deployment may put the high minimum back at any time, so the low one is set again every hour.
 
-        None is set within a lead's time of a raise, so that a call which is retried cannot come after that raise.
+        It is never set within `LEAD_S` before a raise, so that a call which is retried cannot come after that raise.
         """
         raised, changes = self.raised, []
 

@@ -10,7 +10,7 @@ from experiment.plan.mapping import MappingSetting
 
 
 class TriedDeployment(NamedTuple):
-    """If it passed, so does one that may scale no less. If it missed, so does one that may scale no more."""
+    """A trial's outcome. A pass also holds for settings that scale at least as far, and a miss for those below it."""
 
     deployment: Deployment
     met: bool
@@ -25,7 +25,7 @@ class TriedDeployment(NamedTuple):
 
 
 def deciding(tried: Iterable[TriedDeployment], setting: MappingSetting) -> TriedDeployment | None:
-    """The worst of the trials that speak for that setting."""
+    """The worst of the trials whose outcome holds for `setting`."""
     return max((one for one in tried if one.settles(setting)), key=lambda one: (not one.met, one.age_s), default=None)
 
 

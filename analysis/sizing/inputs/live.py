@@ -16,11 +16,11 @@ from experiment.errors import InputError
 from experiment.plan.mapping import MappingSetting
 from experiment.plan.units import format_duration, format_share, format_size
 
-_NEARLY_ALL = 0.99  # of the messages, passing a filter
+_NEARLY_ALL = 0.99  # the share of the messages that a filter must pass for the model to apply
 _LARGEST_Z = NormalDist().inv_cdf(0.9999)  # where the largest message is taken to stand among the sizes
 _MAX_SIGMA = 1.5  # so that one huge message does not make all the others tiny
 
-# Options that leave the question as `audit` asks it; and those that make it one about another consumer or traffic.
+# Options that leave the question as `audit` asks it; and options that ask about another consumer or other traffic.
 _AS_AUDITED = {"mapping", "start", "end", "slo", "assume", "measured", "price", "memory", "profile", "region"}
 _NOT_AS_SEEN = {"source", "duration", "per_message", "slowdown", "peak", "traffic", "scale", "delay", "errors"}
 
@@ -112,7 +112,10 @@ def _durations(live: LiveMapping) -> str | None:
 
 
 def _sizes(live: LiveMapping) -> str | None:
-    """SQS publishes no percentiles. A lognormal with its mean has ln(largest / mean) = z sigma - sigma^2 / 2."""
+    """The sizes as a lognormal with the queue's mean, since SQS publishes no percentiles.
+
+    Its sigma follows from ln(largest / mean) = z sigma - sigma^2 / 2.
+    """
     if not live.size or not live.size_range or live.size_range[1] <= live.size:
         return format_size(live.size) if live.size else None
     largest = live.size_range[1]

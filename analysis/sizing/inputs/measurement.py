@@ -19,12 +19,12 @@ from experiment.plan.trial import Capacity, Spike
 from experiment.plan.workload import Workload
 
 _MAX_LISTED = 8
-_FULL = 0.99  # of a batch
-_ANY_PROFILE = [{"rate": 1, "hold": "1s"}]  # a result holds only the digest of a long one
+_FULL = 0.99  # a batch counts as full from this share of the batch size
+_ANY_PROFILE = [{"rate": 1, "hold": "1s"}]  # a placeholder: a result holds only the digest of a long profile
 
 
 def with_measurement(scenario: Scenario, *paths: Path) -> Scenario:
-    """The last calibration among them, and on top of it the last run, which must be of this very workload.
+    """Applies the last calibration in `paths`, and on top of it the last run, which must be of this very workload.
 
     A capacity run gives a poller's throughput, and a search its fitted model.
     """
@@ -55,7 +55,7 @@ def _with_run(scenario: Scenario, run: Path, result: Result) -> Scenario:
 
 
 def spikes_in(result: Result) -> list[tuple[Spike, SpikeResult]]:
-    """The valid ones, each with its settings but for the profile."""
+    """The run's valid spike trials, each as its settings (with a placeholder profile) and its result."""
     return [
         (Spike.model_validate(found.settings | {"name": "-", "profile": _ANY_PROFILE}), found)
         for found in result.trials
@@ -106,7 +106,10 @@ def _consumer(found: CapacityResult) -> Consumer:
 
 
 def _is_of(found: CapacityResult, consumer: Consumer) -> bool:
-    """Time for each message stands for a duration only if it is fixed and the batches were full."""
+    """Whether the trial measured this consumer's workload.
+
+    A time for each message counts as part of the duration only if it is fixed and the batches were full.
+    """
     measured = _consumer(found)
     full = (found.batch_fill or 0) >= _FULL * measured.mapping.batch
     return _work(measured) == _work(consumer) or (full and _work(_folded(measured)) == _work(_folded(consumer)))
@@ -119,7 +122,7 @@ def _work(consumer: Consumer) -> tuple[object, ...]:
 
 
 def _folded(consumer: Consumer) -> Consumer:
-    """A fixed time for each message of a full batch, as part of the invocation's."""
+    """The consumer with a full batch's time for each message, if that is fixed, added to its duration instead."""
     duration, each = consumer.workload.duration, consumer.workload.per_message
     if duration.percentiles or not each.fixed:
         return consumer

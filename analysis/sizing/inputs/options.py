@@ -36,7 +36,7 @@ _CLASHES = {
     ("peak", "scale"): "--scale: it multiplies recorded traffic, which --peak replaces; leave one out",
     ("cap", "db_connections"): "--cap and --db-connections both give the cap: leave one out",
 }
-# What an option takes the place of in a plan's table, besides its own key.
+# The keys of a plan's table that an option replaces, besides its own.
 _REPLACES = {
     "cap": {"db_connections", "headroom", "connections_per_invocation"},
     "db_connections": {"cap"},
@@ -60,7 +60,7 @@ def given(model: type[Keys], values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def validated(model: type[S], values: dict[str, Any]) -> S:
-    """A refusal names the option, where that of a plan would name the key."""
+    """Validates the values. An error names the command-line option, where a plan's error would name the key."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
@@ -111,7 +111,7 @@ class SizeTable(Keys):
     # The start and the end of the plan's profile that only lead a trial to the baseline, and keep it there afterwards.
     warm_up: Seconds | None = None
     cool_down: Seconds | None = None
-    spacing: Seconds | None = None  # of the rows that the profile was recorded in
+    spacing: Seconds | None = None  # the time between the rows that the profile was recorded in
     peak: Annotated[Number, within(0.001, MAX_RATE)] | None = None
     hold: Annotated[Seconds, within(1, MAX_SECONDS, format_duration)] | None = None
     traffic: Path | None = None
@@ -125,13 +125,13 @@ class SizeTable(Keys):
     assume: tuple[str, ...] = ()
     retention: Annotated[Seconds, within(60, limits.MAX_RETENTION_S, format_duration)] | None = None
     account_concurrency: Annotated[Count, within(1, _MAX_COUNT)] | None = None
-    reserved: bool = False  # that concurrency is the function's own reservation
+    reserved: bool = False  # `account_concurrency` is the function's own reserved concurrency
     emulated: bool = False  # the workload and the traffic were read from an emulator
-    advised_reservation: Count | None = None  # a trial's reservation of this size is part of an answer, and no limit
-    timed_fill: Annotated[Number, within(0, limits.MAX_BATCH)] | None = None  # of the batches that were timed
+    advised_reservation: Count | None = None  # a trial's reservation of this size was advised, so it is not a limit
+    timed_fill: Annotated[Number, within(0, limits.MAX_BATCH)] | None = None  # the mean fill of the timed batches
     cap: Annotated[int | Literal["none"], BeforeValidator(_cap)] | None = None
     db_connections: Annotated[Count, within(1, _MAX_COUNT)] | None = None
-    database: Annotated[str, Field(max_length=200, pattern=r"\S")] | None = None  # plans that name it share it
+    database: Annotated[str, Field(max_length=200, pattern=r"\S")] | None = None  # plans with the same name share it
     headroom: Annotated[float, BeforeValidator(_share)] = 0.2
     connections_per_invocation: Annotated[Number, within(0.01, _MAX_COUNT)] = 1
     architecture: Literal["arm64", "x86_64"] | None = None

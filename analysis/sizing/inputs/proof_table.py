@@ -27,7 +27,7 @@ def telling_trials(result: Result) -> list[tuple[Spike, SpikeResult]]:
 
 
 def table_of(result: Result, scenario: Scenario) -> ProofTable:
-    """Its digest is added once the plan is written."""
+    """The `[proof]` table for a search's result. Its digest is added once the plan is written."""
     trials = [
         ProofTrial(
             **spike.mapping.model_dump(include=_SCALING),
@@ -49,9 +49,9 @@ def table_of(result: Result, scenario: Scenario) -> ProofTable:
 
 
 def digest_of(scenario: Scenario, table: ProofTable) -> str:
-    """Of the table itself, and of all that bears on the ages but the plan's scaling.
+    """A digest of the table itself, and of all that bears on the ages except the plan's scaling.
 
-    An emulated trial also gives way to a later measurement.
+    For emulated trials it also covers measured behaviours, so that a later measurement makes the proof lapse.
     """
     consumer, traffic = scenario.consumer, scenario.traffic
     behaviours = consumer.known if table.evidence == "emulated" else scenario.assumed
@@ -67,7 +67,7 @@ def digest_of(scenario: Scenario, table: ProofTable) -> str:
 
 
 def with_proof(scenario: Scenario) -> Scenario:
-    """With the trials of its plan, unless it asks about something else than they tried."""
+    """The scenario with the trials of its plan's proof, unless it asks about something other than they tried."""
     if not (table := scenario.plan and scenario.plan.proof):
         return scenario
     planned, consumer, reason = Deployment.of(scenario.consumer), scenario.consumer, ""

@@ -29,7 +29,7 @@ from experiment.plan.workload import Workload
 
 _PEAKS_PER_MONTH = 30.0
 _LONGEST_MONTH_DAYS = 31
-_FULL = 0.99  # of a batch
+_FULL = 0.99  # a batch counts as full from this share of the batch size
 _BODY_KEYS = {"size", "payloads"}
 _POLLER_KEYS = {"min_pollers", "max_pollers"}
 _SCALING_KEYS = _POLLER_KEYS | {"max_concurrency"}
@@ -40,7 +40,7 @@ def read_scenario(typed: Mapping[str, Any], live: LiveMapping | None = None) -> 
     plan, table = _read_plan(typed["source"]) if typed.get("source") else (None, {})
     freed = {key for key in BATCHING if str(typed.get(key)).strip().lower() == "any"}
     typed = {key: value for key, value in typed.items() if key not in freed}
-    if typed.get("max_pollers") or typed.get("max_concurrency"):  # which is a cap too
+    if typed.get("max_pollers") or typed.get("max_concurrency"):  # either one is a cap too, and replaces the plan's
         table = {key: value for key, value in table.items() if key != "cap"}
     texts = SizeOptions.merged(typed, table)
     options = validated(SizeOptions, texts)
@@ -92,7 +92,7 @@ def read_scenario(typed: Mapping[str, Any], live: LiveMapping | None = None) -> 
     source = read_source(options, trial, live, workload.backlog, setting.batch)
     slo = options.slo or (trial.slo if trial else None)
     if live or (trial and not given(MappingSetting, typed).keys() & _SCALING_KEYS):
-        # Another batching is what the user would change to.
+        # Today's setting keeps the deployed batching: one that the user typed is a change to consider.
         now = live.mapping if live else _setting(deployed, {})
         setting = setting.model_copy(update={"batch": now.batch, "batch_window": now.batch_window_s})
     current = setting if live or "kind" in stated or setting.poller_range or setting.max_concurrency else None
@@ -140,7 +140,7 @@ def _thin_batches(held: str, *, in_proportion: bool) -> str:
 
 
 def _peaks_per_month(options: SizeOptions, *, fills_month: bool) -> float | None:
-    """None if the traffic fills the month."""
+    """How many peaks a month has, or None if the traffic fills the month."""
     if not options.peaks_at:
         default = None if fills_month else _PEAKS_PER_MONTH
         return default if options.peaks_per_month is None else options.peaks_per_month
@@ -166,12 +166,12 @@ def _today(scenario: Scenario, trial: Spike | None, live: LiveMapping | None) ->
 
 
 def require_valid_options(typed: Mapping[str, Any]) -> None:
-    """So that a mistake in them needs no credentials to be found."""
+    """Checks the options before any call to AWS, so that a mistake in them is found without credentials."""
     validated(SizeOptions, SizeOptions.merged(typed, _read_plan(typed["source"])[1] if typed.get("source") else {}))
 
 
 def _time_held_constant(typed: Mapping[str, Any], consumer: Consumer, deployed: Mapping[str, Any]) -> Iterator[str]:
-    """An option that in life changes the function's time leaves it as it was given."""
+    """Warns of options that would change a real function's time, but that leave the modelled time as given."""
     workload, batch = consumer.workload, consumer.mapping.batch
     if batch != deployed.get("batch", Batching().batch) and not workload.per_message.high:
         yield (
@@ -192,7 +192,7 @@ def _read_plan(source: str) -> tuple[Plan, dict[str, Any]]:
 
 
 def _trial(plan: Plan, options: SizeOptions) -> tuple[Spike, dict[str, Any]]:
-    """The spike trial and its keys. Candidates that differ only in scaling are one trial, with no setting of today."""
+    """The spike trial and its keys. Trials that differ only in scaling count as one, with no setting as today's."""
     spikes = {trial.name: trial for trial in plan.trials if isinstance(trial, Spike)}
     if not spikes:
         raise InputError(f"{options.source}: it has no spike trial, so no traffic; give a trial a profile")
@@ -225,7 +225,11 @@ def _workload(values: dict[str, Any], *, looked_up: bool) -> Workload:
 
 
 def _setting(deployed: dict[str, Any], typed: dict[str, Any]) -> MappingSetting:
-    """An option of one mode replaces the other mode's setting, and a mapping with no window takes the one it needs."""
+    """The deployed setting with the typed options on top.
+
+    An option of one mode replaces the other mode's setting, and a mapping with no batching window takes the one that
+    its batch size needs.
+    """
     replaced = _POLLER_KEYS if "max_concurrency" in typed else set()
     if typed.keys() & _POLLER_KEYS:
         replaced = {"max_concurrency"}
@@ -237,7 +241,7 @@ def _setting(deployed: dict[str, Any], typed: dict[str, Any]) -> MappingSetting:
 def _timeouts_s(
     options: SizeOptions, trial: Spike | None, live: LiveMapping | None, invocation_s: float
 ) -> tuple[int | None, int | None]:
-    """The function's and the queue's. Where today's cannot stay, None has the advice choose another."""
+    """The function's timeout and the visibility timeout. Each is None if today's cannot stay, so the advice chooses."""
     today = (trial.timeout, trial.visibility_timeout) if trial else (None, None)
     if live:
         today = (live.timeout_s, live.visibility_timeout_s)

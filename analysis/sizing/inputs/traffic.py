@@ -17,9 +17,9 @@ from experiment.traffic.series import DAY_S, Series
 class TrafficSource(NamedTuple):
     traffic: Traffic
     words: str
-    fills_month: bool = False  # if not, it is one peak
-    spacing_s: float = 0  # of the rows that it was recorded in
-    profile: Profile | None = None  # what a plan says to send, if that is the traffic to the letter
+    fills_month: bool = False  # if not, the traffic is one peak
+    spacing_s: float = 0  # the time between the rows that the traffic was recorded in
+    profile: Profile | None = None  # the plan's profile, if the traffic is exactly that
 
 
 def read_source(

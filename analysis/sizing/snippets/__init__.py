@@ -1,1 +1,1 @@
-"""The text that deploys an advice, ready to paste."""
+"""The text that deploys an `Advice`, ready to paste."""

@@ -1,4 +1,4 @@
-"""What an advice changes in the mapping, the function and the queue, whichever form it is pasted in."""
+"""What an `Advice` changes in the mapping, the function and the queue, whichever form it is pasted in."""
 
 import math
 import textwrap
@@ -14,7 +14,7 @@ POLLERS = "ProvisionedPollerConfig"
 SCALING = "ScalingConfig"
 RESPONSES = "FunctionResponseTypes"
 RESERVED, TIMEOUT, VISIBILITY = "ReservedConcurrentExecutions", "Timeout", "VisibilityTimeout"
-DEFAULTS_S = {TIMEOUT: 3, VISIBILITY: 30}  # AWS's
+DEFAULTS_S = {TIMEOUT: 3, VISIBILITY: 30}  # AWS's defaults
 ANY_S = limits.MAX_VISIBILITY_S
 _REMARK_WIDTH = 110
 _IF_IN_FORCE = {
@@ -22,23 +22,23 @@ _IF_IN_FORCE = {
     SCALING: "Only if the mapping has a MaximumConcurrency now, and you mean to lift that cap, in the same change:",
 }
 
-Value = int | list[str] | dict[str, int]  # an empty one clears the setting
+Value = int | list[str] | dict[str, int]  # an empty value clears the setting
 
 
 class Edit(NamedTuple):
-    """By the API's names."""
+    """The changes to make, keyed by the names that AWS's API gives the settings."""
 
     changes: dict[str, Value]  # to the mapping
     function: dict[str, int]
     queue: dict[str, int]
-    longest_s: int | None  # of both timeouts, whose values above are the shortest; None if any will do
+    longest_s: int | None  # the most for both timeouts, whose values above are the least; None if any will do
     maybe_clear: list[str]  # settings that have to go, if the mapping has them
     remarks: list[str]
     is_live: bool
 
 
 def edit_of(advice: Advice, live: LiveDeployment | None) -> Edit:
-    """All of the advice, less what a mapping that was read has already."""
+    """The changes that the advice needs, without any that the live deployment already has."""
     mapping = advice.mapping.properties()
     if not advice.reports_failures:
         del mapping[RESPONSES]
@@ -72,7 +72,7 @@ def edit_of(advice: Advice, live: LiveDeployment | None) -> Edit:
 
 
 def _left_to_the_owner(advice: Advice, live: LiveDeployment | None) -> Iterator[str]:
-    """What the answer rests on, but the text cannot set without replacing more than it knows of."""
+    """Remarks on what the answer rests on, but the text cannot set without overwriting unseen settings."""
     if advice.least_receives > ((live.max_receives or math.inf) if live else 1):
         yield f"If the queue has a redrive policy, raise its maxReceiveCount to at least {advice.least_receives}."
     if live and advice.retention_s > live.retention_s:

@@ -1,8 +1,8 @@
-"""An advice, and two alarms to add, as CDK, CloudFormation, Terraform and AWS CLI text.
+"""An `Advice`, and two alarms to add, as CDK, CloudFormation, Terraform and AWS CLI text.
 
 No text holds a whole mapping, which would replace the user's filters and partial batch responses. The CLI and
 CloudFormation clear a setting only when given an empty one, which AWS may refuse on creation; Terraform clears a block
-that is removed. What only a mapping that was not read might need is left as a comment.
+that is removed. If the mapping was not read, a change that it only might need is left as a comment.
 """
 
 import json
@@ -31,7 +31,7 @@ from analysis.sizing.snippets.schedule import schedule_snippets
 from analysis.sizing.snippets.shell import cli, cli_alarms
 from analysis.sizing.timetable import Timetable
 
-# By the fields of `Snippets`.
+# The title of each form, keyed by the fields of `Snippets`.
 FORMS = {"cdk": "CDK", "cloudformation": "CloudFormation", "terraform": "Terraform", "cli": "AWS CLI"}
 
 _TERRAFORM_MAX_POLLERS = 2_000

@@ -172,7 +172,7 @@ resource "aws_scheduler_schedule" "pollers" {{
 
 def _cli(timetable: Timetable) -> str:
     def with_variables(document: object) -> str:
-        """One word of the shell, in which each <NAME> is that variable."""
+        """The document as one quoted shell word, in which each <NAME> expands to the shell variable NAME."""
         return shlex.quote(json.dumps(document)).replace("<", "'\"${").replace(">", ":?}\"'")
 
     def policy(**statement: object) -> str:

@@ -1,4 +1,4 @@
-"""An advice as AWS CLI commands."""
+"""An `Advice` as AWS CLI commands."""
 
 import json
 import shlex
@@ -21,11 +21,11 @@ from analysis.sizing.snippets.edit import (
 from analysis.sizing.snippets.schedule import schedule_snippets
 from analysis.sizing.timetable import Timetable
 
-VARIABLES = ("MAPPING_UUID", "QUEUE_NAME")  # of the shell
+VARIABLES = ("MAPPING_UUID", "QUEUE_NAME")  # the shell variables that the commands read
 
 
 def cli(advice: Advice, live: LiveDeployment | None, timetable: Timetable | None = None) -> str:
-    """Without the alarms."""
+    """The commands that deploy the advice, without its alarms."""
 
     def flag(name: str, value: Value) -> str:
         return f"--{to_snake(name).replace('_', '-')} {shlex.quote(json.dumps(value))}"
@@ -46,7 +46,7 @@ def cli(advice: Advice, live: LiveDeployment | None, timetable: Timetable | None
 
 
 def _cli_queue(edit: Edit) -> str:
-    """It comes first, as Lambda refuses to update a mapping whose function's timeout is above the queue's."""
+    """The queue's commands. They come first: Lambda refuses a function timeout above the visibility timeout."""
     if not (seconds := edit.queue.get(VISIBILITY)):
         return ""
     queue = '--queue-url "${QUEUE_URL:?}"'
@@ -82,7 +82,7 @@ FUNCTION_NAME=$(
 
 
 def _cli_timeout(edit: Edit, seconds: int, *, read: str, write: str) -> str:
-    """`write` lacks only its number. A timeout that is within the bounds stays."""
+    """Commands that set a timeout unless it is already within bounds. `write` is a command that lacks its number."""
     if seconds == edit.longest_s:
         return f"{write}{seconds}\n"
     text = f'TODAY=$({read} --output text)\nif [ "$TODAY" -lt {seconds} ]; then\n  {write}{seconds}\n'
