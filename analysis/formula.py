@@ -1,4 +1,4 @@
-"""What AWS's guide lets one expect of one poller, in events a second, under each way of reading it."""
+"""The events a second that AWS's guide predicts for one poller, under each way of reading the guide."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from experiment import limits
 
 @dataclass(frozen=True)
 class Predicted:
-    formula: float  # as printed
+    formula: float  # AWS's formula as the guide prints it
     example: float  # the formula without the batch multiplier in its middle term, which gives the worked example
     limits: float  # the three limits, without rounding up
 
@@ -35,7 +35,7 @@ def predict(size: int, duration: float, batch: int) -> Predicted:
 
 
 def assured_rate(size: int, duration: float, batch: int, window: float) -> float:
-    """What the three limits allow if a batch holds only what its window and 6 MB let in."""
+    """The rate that the three limits allow if a batch holds only what the batching window and the 6 MB limit let in."""
     rates = limit_rates(size, duration, batch)
     intake = min(rates["bandwidth"], rates["polls"])
     fill = min(batch, limits.MAX_PAYLOAD_BYTES // size, max(limits.MESSAGES_PER_POLL, intake * window))

@@ -1,4 +1,4 @@
-"""A live mapping, its function and its queue, as they are set today."""
+"""A live event source mapping, its function and its queue, as they are set today."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -42,29 +42,29 @@ class LiveDeployment:
 
 
 class Seen(NamedTuple):
-    """What `audit` finds of today's setting. It outranks the model."""
+    """What `audit` finds about today's setting. This finding outranks the model's prediction."""
 
     met: bool
     words: str
     advised: MappingSetting | None
-    reserved_concurrency: int | None  # which that setting needs
-    decides: bool = True  # the question is the one that `audit` answered, and so its advice is the answer
+    reserved_concurrency: int | None  # the reservation that the advised setting needs
+    decides: bool = True  # `size` was asked the same question as `audit`, so `audit`'s advice is the answer
 
 
 @dataclass(frozen=True)
 class LiveMapping(LiveDeployment):
-    """A figure is None when CloudWatch has no data for it."""
+    """A live mapping with its metrics. A figure is None when CloudWatch has no data for it."""
 
     evidence: Evidence
     size: int | None  # the mean; SQS publishes no percentiles
     size_range: tuple[int, int] | None
     duration_s: float | None  # the mean
-    duration_percentiles: dict[float, float]  # seconds, with the maximum under 100
-    error_rate: float | None  # of invocations
+    duration_percentiles: dict[float, float]  # seconds by percentile; the key 100 holds the maximum
+    error_rate: float | None  # the share of invocations that failed
     batch_fill: float | None  # messages an invocation
-    passed_share: float | None  # of events, through the filter; None without one, or without event counts
+    passed_share: float | None  # the share of events that pass the filter; None without a filter or event counts
     traffic: Series | None
     slowdown: Slowdown | None = None
-    behaviours: Mapping[str, float] = field(default_factory=dict)  # as its own backlogs showed them
-    seen: Seen | None = None  # None: the metrics cannot tell
-    doubts: tuple[str, ...] = ()  # why they cannot, or why they allow no saving
+    behaviours: Mapping[str, float] = field(default_factory=dict)  # as the mapping's own backlogs showed them
+    seen: Seen | None = None  # None if the metrics cannot tell whether the SLO was met
+    doubts: tuple[str, ...] = ()  # why the metrics cannot tell, or why they allow no saving

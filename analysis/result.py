@@ -17,7 +17,7 @@ from experiment.store.folder import FORMAT, Evidence, read_versioned
 from experiment.store.sending import SendSummary
 
 MAX_STEPS_SHOWN = 20
-SEARCH_PRECISION = 0.05  # of the recommended minimum; or one poller, if that is more
+SEARCH_PRECISION = 0.05  # as a share of the recommended minimum; never finer than one poller
 
 Verdict = Literal["formula", "example", "neither", "inconclusive"]
 PollerLimit = Literal["bandwidth", "concurrency", "polls"]
@@ -93,15 +93,15 @@ class MeasuredSlowdown(Finding):
 class Relayed(Finding):
     """What the relay saw of the user's own function."""
 
-    invocations: int  # in which it ran
-    records: int  # in those
-    failed_records: int  # that it reported
+    invocations: int  # those in which the user's function ran
+    records: int  # in those invocations
+    failed_records: int  # the records that the function reported as failed
     errors: int
     timeouts: int
     throttles: int
-    duration_s: dict[str, float]  # by percentile, with the relay's time
+    duration_s: dict[str, float]  # by percentile, including the relay's own time
     relay_s: float | None  # the mean time beyond the function's Duration; None if that metric cannot tell
-    slowdown: MeasuredSlowdown | None = None  # None if its concurrency varied too little to tell
+    slowdown: MeasuredSlowdown | None = None  # None if the concurrency varied too little to tell
 
 
 class _TrialResult(Finding):
@@ -111,8 +111,8 @@ class _TrialResult(Finding):
     kind: str
     settings: dict[str, Any]  # see `settings_of`
     valid: bool
-    problems: list[Problem] = []  # each one voids the figures
-    doubts: list[Problem] = []  # each one leaves them standing, but unconfirmed
+    problems: list[Problem] = []  # any problem makes the trial invalid
+    doubts: list[Problem] = []  # a doubt leaves the figures standing, but unconfirmed
     checks: list[ValidityCheck] = []
     messages: Messages = Field(default_factory=Messages)
     throttles: int = 0
@@ -145,11 +145,11 @@ class CapacityResult(_TrialResult):
 
     @property
     def slo(self) -> None:
-        """A backlog is old on purpose, so it has no SLO."""
+        """A capacity trial has no SLO, since its backlog is old on purpose."""
 
     @property
     def slo_met(self) -> None:
-        """Nor can it miss one."""
+        """A capacity trial has no SLO to meet or miss."""
 
 
 class Ages(Percentiles):
@@ -165,7 +165,7 @@ class WorstTen(Finding):
 
 
 class Ramp(Finding):
-    """Growth while a backlog stood, in `unit` a minute."""
+    """How fast the mapping scaled up while a backlog stood, in `unit` a minute."""
 
     unit: Literal["pollers", "concurrency"]
     measured: float | None
@@ -178,8 +178,8 @@ class Modelled(Finding):
     ramp_s: float | None  # None: capacity never reaches the peak
     peak_backlog: float
     max_wait_s: float
-    slo_age_s: float | None = None  # the SLO's statistic: the likely one...
-    slo_age_random_s: float | None = None  # ...and the cautious one
+    slo_age_s: float | None = None  # the likely value of the SLO's statistic
+    slo_age_random_s: float | None = None  # the cautious value of the SLO's statistic
 
 
 class LoadError(Finding):
@@ -187,13 +187,13 @@ class LoadError(Finding):
 
     lateness_s: Ages  # the k-th `SentTimestamp` against the k-th time due, beyond the delay that all share
     sent_twice: int  # duplicates that the generator made, for want of a reply
-    age_error_s: Ages  # how far those two can have moved a message's age, at a given capacity
+    age_error_s: Ages  # how far lateness and duplicates can have moved a message's age, at a given capacity
     slo_age_low_s: float | None = None  # the SLO's statistic under the planned load is between these two;
     slo_age_high_s: float | None = None  # None when it falls on a message never processed
 
     @property
     def slo_age_range_s(self) -> tuple[float, float]:
-        """Those two. A message never processed is infinitely old."""
+        """The range from `slo_age_low_s` to `slo_age_high_s`. A message never processed is infinitely old."""
         low, high = (math.inf if age is None else age for age in (self.slo_age_low_s, self.slo_age_high_s))
         return low, high
 
@@ -203,8 +203,8 @@ class Shortened(Finding):
 
     sent_s: float
     profile_s: float
-    # The rest is counted at the ages of the messages sent between these two times. None: it is counted as prompt, so
-    # the SLO's statistic is a lower bound.
+    # The unsent part is counted at the ages of the messages sent between these two times. If this is None, that part
+    # is counted as on time, so the SLO's statistic is a lower bound.
     calm_s: tuple[int, int] | None = None
 
 
@@ -214,9 +214,9 @@ class SpikeResult(_TrialResult):
     kind: Literal["spike"] = "spike"
     slo: str | None = None
     slo_met: bool | None = None
-    slo_age_s: float | None = None  # the SLO's own statistic, in its worst window; None if on a message never processed
+    slo_age_s: float | None = None  # the SLO's statistic in its worst window; None if that message went unprocessed
     slo_window_start_s: int | None = None  # of that window: negative in the baseline, None if it is the whole profile
-    over_slo: int | None = None  # those never processed included
+    over_slo: int | None = None  # messages at or over the SLO's limit, and those never processed
     age_s: Ages | None = None
     worst_10s: WorstTen | None = None
     disorder_s: Ages | None = None  # how far delivery strayed from oldest first
@@ -227,11 +227,11 @@ class SpikeResult(_TrialResult):
     sending: SendSummary | None = None
     load_error: LoadError | None = None
     model: Modelled | None = None
-    shortened: Shortened | None = None  # only `slo_met` and `slo_age_s` then speak of the whole profile
+    shortened: Shortened | None = None  # if set, only `slo_met` and `slo_age_s` describe the whole profile
 
     @property
     def is_lower_bound(self) -> bool:
-        """Whether `slo_age_s` is."""
+        """Whether `slo_age_s` is only a lower bound."""
         return self.shortened is not None and self.shortened.calm_s is None
 
     @property
@@ -256,7 +256,7 @@ Ending = Literal["proved", "none_passes", "budget", "invalid", "cut_off"]
 
 
 class Setting(Finding):
-    """A mapping's setting, as all JSON has it."""
+    """An event source mapping's setting, in the form that all JSON output uses."""
 
     mode: Literal["default", "provisioned"]
     min_pollers: int | None
@@ -276,12 +276,12 @@ class Setting(Finding):
 
 
 class Fitted(Finding):
-    """How provisioned pollers met a search's backlogs. None: no trial showed it closely enough."""
+    """How provisioned pollers handled a search's backlogs. A field is None if no trial showed it closely enough."""
 
     eps_per_poller: float | None = None
     ramp: float | None = None  # pollers added a minute
     lag_s: float | None = None  # from a backlog's start until the scaler reacts
-    intervals: dict[str, tuple[float, float]] = {}  # of each of those three that is given
+    intervals: dict[str, tuple[float, float]] = {}  # by name, for each of the three figures above that is known
     by_slots: bool = False  # whether the model limits a poller by its invocations at once, and not by its rates
     step_s: float | None = None  # between the scaler's steps; 0 if it adds pollers one by one
     randomness: float | None = None  # of the order of delivery: 0 is oldest first, and 1 is random
@@ -318,13 +318,13 @@ class Result(Finding):
     calibration: dict[str, Interval | None] | None = None
     calibration_bounds: dict[str, Figure] | None = None
     calibration_confirmed: bool | None = None
-    prediction_error: float | None = None  # on the spike with which it tests itself, as a share of the prediction
+    prediction_error: float | None = None  # on the calibration's test spike, as a share of the prediction
     trials: list[TrialResult]
 
     @model_validator(mode="before")
     @classmethod
     def _with_batching(cls, data: Any) -> Any:
-        """An earlier release left the batching out of `recommended`. All of a search's trials have the same."""
+        """Fill in the batching where `recommended` lacks it, from the first trial. A search's trials all share it."""
         match data:
             case {"recommended": {**setting}, "trials": [{"settings": {**tried}}, *_]} if "batch" not in setting:
                 batching = Batching.model_validate({key: tried.get(key) for key in ("batch", "batch_window")})
@@ -349,7 +349,7 @@ class Result(Finding):
 
     @property
     def exit(self) -> Exit:
-        if self.search:  # it misses on purpose, and tries an invalid trial again
+        if self.search:  # a search misses the SLO on purpose, and retries an invalid trial
             return {"proved": Exit.PASSED, "none_passes": Exit.MISSED}.get(self.search.ending, Exit.INVALID)
         invalid = [Exit.INVALID for trial in self.trials if not trial.valid]
         return gravest(invalid + [Exit.MISSED for candidate in self.candidates if candidate.slo_met is False])
@@ -371,6 +371,6 @@ def read_result(path: Path) -> Result:
 
 
 def settings_of(trial: Trial) -> dict[str, Any]:
-    """`Trial.table()`, the same however the plan spelled it, with a profile of many steps, and payloads, as digests."""
+    """`Trial.table()` in a form that ignores how the plan spelled it. Long profiles and payloads become digests."""
     table = trial.canonical_table(MAX_STEPS_SHOWN)
     return table | ({"size": str(trial.size), "payloads": str(trial.payloads)} if trial.payloads else {})

@@ -14,7 +14,7 @@ def t_exceeded(freedom: int, chance: float) -> float:
 
 
 def _chance_within(freedom: int, angle: float) -> float:
-    """That |t| is below sqrt(freedom) x tan(angle): Abramowitz and Stegun, 26.7.3 and 26.7.4."""
+    """The chance that |t| is below sqrt(freedom) x tan(angle): Abramowitz and Stegun, 26.7.3 and 26.7.4."""
     odd, cos = freedom % 2, math.cos(angle)
     series, term = 0.0, cos**odd
     for power in range(odd, freedom - 1, 2):

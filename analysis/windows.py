@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from experiment.arrays import Integers, Slots
 from experiment.plan.slo import Slo
 
-_GLANCE = 2000  # ages that are looked at to choose where to cut the rest
+_GLANCE = 2000  # about this many ages are sampled to choose where to split them all
 
 
 def by_second(seconds: Slots, length: int) -> Integers:
@@ -36,7 +36,7 @@ def in_windows(counts: Integers, slo: Slo) -> Integers:
 
 
 def worst_start(late: Integers, sent: Integers, slo: Slo) -> int | None:
-    """Negative if it lies in the baseline. None if the worst window is all of the sending."""
+    """The second at which the worst window starts: negative in the baseline, None if it covers all the sending."""
     worst = excess(late, sent, slo).argmax()
     start, end = (int(edges[worst]) for edges in _edges(len(sent), slo))
     return None if end - start == len(sent) else start or end - slo.window

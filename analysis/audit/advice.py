@@ -40,9 +40,9 @@ class Recommendation:
     usd_month: MonthlyCost | None = None
     saving_usd_month: float | None = None
     remark: Remark | None = None
-    would_miss: bool = False  # today's setting, on traffic that came before it
-    reserved_concurrency: int | None = None  # which the recommended setting needs
-    low_caps: tuple[LowCap, ...] = ()  # which are why there is no recommended setting
+    would_miss: bool = False  # today's setting would miss on the traffic that came before it was set
+    reserved_concurrency: int | None = None  # the reservation that the recommended setting needs
+    low_caps: tuple[LowCap, ...] = ()  # the caps that are too low for any setting to be recommended
 
 
 def advise_idle(scan: Scan) -> Recommendation:
@@ -63,7 +63,7 @@ class Adviser:
     history: History
     priced: Scenario  # as `size --mapping` has it
     reproduced: list[Reproduced]
-    lifts_cap: bool = False  # since nothing within it would have kept up
+    lifts_cap: bool = False  # today's cap is dropped, since no setting within it would have kept up
 
     def cost_of(self, mapping: MappingSetting) -> MonthlyCost:
         return monthly_cost(self.priced, self.priced.predict(replace(self.priced.consumer, mapping=mapping)))
@@ -85,7 +85,7 @@ class Adviser:
 
     @cached_property
     def scenario(self) -> Scenario:
-        """What a setting must pass. Its consumer has today's setting, and it is no easier than the priced one."""
+        """The scenario that a setting must pass. Its consumer has today's setting, and is no easier than `priced`."""
         deployment, history, hours = self.scan.deployment, self.history, self.scan.hours
         consumer, cap = replace(self.priced.consumer, mapping=deployment.mapping), _cap(deployment)
         if history.incidents:  # a backlog fills the batches, which may then take longer
@@ -122,7 +122,7 @@ class Adviser:
         return Recommendation(self.scan.deployment.mapping, self.cost, 0)
 
     def _doubted(self, kept: Recommendation) -> Recommendation:
-        """It showed no incident, yet the model, and so `check`, may not pass it. A FIFO queue's groups are a guess."""
+        """Qualify `kept` if the model, and so `check`, may fail a setting with no incident. FIFO groups are a guess."""
         today = self.priced.predict(replace(self.priced.consumer, mapping=self.scan.deployment.mapping))
         breach = self.priced.today and first_breach(self.priced.today, self.priced)
         if not breach and (self.scan.deployment.fifo or today.may_reach(Goal.CAUTIOUS)):
@@ -174,7 +174,7 @@ class Adviser:
         """From the cheapest setting that passes the whole period, the minimum rises until the replays pass too."""
         scenario, today = self.scenario, self.scenario.consumer
         if all(one.is_before(self.scan.deployment.modified_at) and one.prevented(today) for one in incidents):
-            return self._kept()  # it has been mended since
+            return self._kept()  # the setting has been fixed since the incidents
         ranking, remark = RankedSettings(scenario), None
         if not (floor := ranking.first(at_a_glance=True)):
             floor, remark = ranking.first(Goal.LIKELY), Remark.THIN_MARGIN
@@ -219,7 +219,7 @@ class Adviser:
         return held if held.may_reach(Goal.UNTHROTTLED) else choice
 
     def _no_setting(self) -> Recommendation:
-        """A function that slowed down is never told to take more."""
+        """The advice when no setting passes. A function that slowed down is never advised to raise its caps."""
         return Recommendation(remark=Remark.NO_SETTING, low_caps=() if self._slowed_at else _low_caps(self.scenario))
 
     def _to_save(self) -> Recommendation:
@@ -254,7 +254,7 @@ class Adviser:
         return self._saving(self.cost_of(self._live(choice))) >= max(_WORTH_USD, _WORTH_SHARE * self.cost.pollers)
 
     def _saving(self, then: MonthlyCost) -> float:
-        """None is promised beyond the bill, had each hour's most pollers run all through it."""
+        """The monthly saving. It is limited by the bill that each hour's highest poller count would have given."""
         pollers, saving = self.scan.hours.pollers, self.cost.likely - then.likely
         seen = (
             max(pollers_usd_month(float(np.nanmean(pollers))), self.cost.poller_floor) if known(pollers) else math.inf
@@ -267,7 +267,7 @@ class Adviser:
         return today.with_scaling(chosen.min_pollers, chosen.max_pollers, chosen.max_concurrency).mapping
 
     def _with_todays_maximum(self, scenario: Scenario, choice: Prediction) -> Prediction:
-        """MaximumPollers is raised only if it is too low. It costs nothing, so only harm is a reason to lower it."""
+        """Keep today's MaximumPollers unless it is too low or does harm. A high maximum costs nothing by itself."""
         chosen, today = choice.consumer.mapping.poller_range, scenario.consumer.mapping.poller_range
         if not (chosen and today) or chosen[0] > today[1] or self._slowed_at:
             return choice
@@ -295,7 +295,7 @@ def _blames_the_setting(incident: Incident) -> bool:
 
 
 def _low_caps(scenario: Scenario) -> tuple[LowCap, ...]:
-    """Of today's caps that the advice keeps, those below the busiest minute."""
+    """The caps of today that the advice keeps, and that are too low for the busiest minute."""
     mapping, reserved = scenario.consumer.mapping, scenario.consumer.reserved_concurrency
     traffic = scenario.traffic
     rate = float(np.diff(traffic.sent_by(np.arange(0, traffic.duration + MINUTE_S, MINUTE_S))).max()) / MINUTE_S
@@ -310,11 +310,11 @@ def _low_caps(scenario: Scenario) -> tuple[LowCap, ...]:
 
 
 def _maximum(mapping: MappingSetting) -> int | None:
-    """Of concurrent invocations, as AWS documents it."""
+    """The most concurrent invocations that the setting allows, at AWS's documented limits."""
     return mapping.poller_range[1] * limits.POLLER_CONCURRENCY if mapping.poller_range else mapping.max_concurrency
 
 
 def _cap(deployment: LiveDeployment) -> int | None:
-    """Today's maximum, which may protect a database, unless it allows the whole account."""
+    """Today's maximum concurrency, which may protect a database. None if it allows the whole account."""
     cap = _maximum(deployment.mapping)
     return cap if cap and (deployment.reserved or cap < deployment.concurrency) else None

@@ -11,7 +11,7 @@ from analysis.live import LiveDeployment
 from experiment.arrays import Floats
 from experiment.plan.slo import Slo
 
-_MIN_FAILING = 0.01  # for an age to be inferred
+_MIN_FAILING = 0.01  # the least share of failures from which an age is inferred
 
 
 def allowed_failing(slo: Slo) -> float:
@@ -19,7 +19,7 @@ def allowed_failing(slo: Slo) -> float:
 
 
 def failures_until_late(deployment: LiveDeployment, slo: Slo) -> int:
-    """Each failure keeps a message out of sight for the visibility timeout."""
+    """How many failures make a message late. Each one hides it for the visibility timeout."""
     return math.floor(slo.seconds / max(1, deployment.visibility_timeout_s)) + 1
 
 
@@ -30,7 +30,7 @@ def with_one_retry(metrics: Metrics, deployment: LiveDeployment, slo: Slo) -> Me
 
 
 def with_hidden_ages(minutes: Metrics, deployment: LiveDeployment, slo: Slo) -> Metrics:
-    """Each is a lower bound, so one within the limit says nothing, and fills no gap."""
+    """Add the inferred ages. Each is a lower bound, so one within the limit says nothing, and fills no gap."""
     minutes = with_one_retry(minutes, deployment, slo)
     waited = np.where(np.isnan(minutes.age), _waited_s(minutes, deployment), 0)
     hidden = np.maximum(_retried_s(minutes, deployment, slo), waited)

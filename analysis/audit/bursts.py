@@ -9,8 +9,8 @@ from analysis.model.traffic import NEGLIGIBLE, Traffic
 from experiment.arrays import Flags, Floats
 
 _BURST_S = 1
-_SIGMAS = 5  # above its mean, the most that a count reaches when messages arrive independently
-_JITTER = 1.1  # of the minimum, and one more poller: a quiet mapping may show so many
+_SIGMAS = 5  # standard deviations above its mean that a count can reach when messages arrive independently
+_JITTER = 1.1  # a quiet mapping may show this multiple of MinimumPollers, plus one poller
 _HEADROOM = 2  # pollers that a scaler may run for each that the traffic needs
 
 
@@ -20,7 +20,7 @@ def even_traffic(minutes: Metrics) -> Traffic:
 
 
 def bursty_traffic(hours: Metrics, minutes: Metrics) -> Traffic:
-    """At its worst. All of a minute's messages come at once, in an hour whose concurrency shows that they may have."""
+    """The worst case: a minute's messages all come at once, in each hour whose concurrency shows that they may have."""
     return uneven_traffic(minutes, _BURST_S, 0, np.repeat(_bunched(hours, minutes), HOUR_MINUTES)[: len(minutes)])
 
 
@@ -44,20 +44,20 @@ def uneven_traffic(minutes: Metrics, burst_s: float, at: float, bunched: Flags |
 
 
 def has_peaks(minutes: Metrics) -> bool:
-    """Of one or two minutes."""
+    """Whether the traffic has peaks that last only one or two minutes."""
     return bool(np.any(_rates(minutes) > _base(_rates(minutes))))
 
 
 def _base(rates: Floats) -> Floats:
-    """Without the short peaks, but for those that chance explains, which the model allows for by itself."""
+    """The rates without their short peaks. Peaks that chance explains stay, as the model allows for those itself."""
     lasting = _lasting(rates)
     return np.where(rates - lasting <= _SIGMAS * np.sqrt(rates / MINUTE_S), rates, lasting)
 
 
 def outgrew_minimum(hours: Metrics, minutes: Metrics, deployment: LiveDeployment, eps_per_poller: float) -> bool:
-    """Whether it added far more pollers than its lasting traffic explains.
+    """Whether the mapping added far more pollers than its lasting traffic explains.
 
-    Then messages already wait at today's minimum, for a scaler or for pollers whose speed no metric has shown.
+    If so, messages already wait at today's minimum, for a scaler or for pollers whose speed no metric has shown.
     """
     minimum, _ = deployment.mapping.poller_range or (0, 0)
     lasting = _around(_hourly_peaks(_lasting(_rates(minutes)))).max(axis=1)  # pollers may linger into the next hour
@@ -78,7 +78,7 @@ def _hourly_peaks(rates: Floats) -> Floats:
 
 
 def _lasting(rates: Floats) -> Floats:
-    """Without the peaks of one or two minutes."""
+    """The rates without the peaks that last only one or two minutes."""
     return np.asarray(_around(_around(rates).min(axis=1)).max(axis=1))
 
 

@@ -13,10 +13,10 @@ from analysis.model.throughput import Throughput
 from experiment import limits
 from experiment.arrays import Flags, Floats
 
-_FAILING = 0.05  # this share of errors reportedly costs three quarters of the throughput...
-_SOME_FAILING = 0.01  # ...and this one a fifth
+_FAILING = 0.05  # this share of failing invocations reportedly costs three quarters of the throughput
+_SOME_FAILING = 0.01  # this share reportedly costs a fifth
 _BROKEN = 0.2  # this share explains a backlog whatever the concurrency was
-_LASTING = 1 / 3  # of the minutes in which the backlog built
+_LASTING = 1 / 3  # a sign is lasting if it shows in this share of the minutes in which the backlog built
 _AT_TOP = 0.95  # of a limit on concurrency, which a busy mapping hovers just below
 _GROWTH = 1.05  # from one minute to the next
 
@@ -24,7 +24,7 @@ _GROWTH = 1.05  # from one minute to the next
 def queued(metrics: Metrics, limit_s: float) -> bool:
     """Whether a backlog stood that could explain an age above the limit.
 
-    By Little's law that takes the rate times the limit, and a quarter of it counts. A few messages may be retries.
+    By Little's law such a backlog is the rate times the limit; a quarter of that is enough, besides a few retries.
     """
     rate = total(metrics.sent) / (len(metrics) * metrics.period)
     retries = limits.MESSAGES_PER_POLL if peak(metrics.failing) else 0
@@ -44,13 +44,13 @@ def cause_of(
         return scaling if known(after.invoked) and peak(after.failing) < _SOME_FAILING else "unknown"
     # One throttle a minute is enough: the mapping backs off after each, so their number stays low.
     throttled, failing = _lasting(after.throttles > 0), _lasting(after.failing >= _FAILING)
-    if slow and slow.is_cause and not failing:  # it then fills any cap, and so explains a ceiling or throttles
+    if slow and slow.is_cause and not failing:  # a slow function fills any cap, so it explains a ceiling or throttles
         return "slow_function"
     if slow and slow.by and slow.during_s >= SLOW * slow.usual_s and scaling != "ramp" and not (throttled or failing):
         return "unknown"  # fuller batches may have filled the cap, but so may a function that slowed down
     if throttled == failing:
         return "unknown" if throttled else _undisturbed(scaling, after, whole, throughput, limit_s)
-    # Both lower the concurrency. If it stayed at the mapping's own cap, that cap may be at fault as well.
+    # Throttles and errors both lower the concurrency. If it stayed at the mapping's cap, the cap may be at fault too.
     capped = scaling == "ceiling" and not deployment.mapping.poller_range and not _lasting(~_at_top(after, throughput))
     if capped and not _lasting(after.failing >= _BROKEN):
         return "unknown"
@@ -64,12 +64,12 @@ def _lasting(flags: Flags) -> bool:
 def _undisturbed(
     scaling: IncidentCause, after: Metrics, whole: Metrics, throughput: Throughput, limit_s: float
 ) -> IncidentCause:
-    """With no lasting throttles or errors. A few may still have held the mapping back, or made their retries late."""
+    """The cause if no throttles or errors lasted. A few may still have slowed the mapping, or made retries late."""
     if known(whole.backlog) and not queued(whole, limit_s):
         throttled, failing = bool(total(whole.throttles)), bool(peak(whole.failing))
         return "unknown" if throttled == failing else "throttles" if throttled else "errors"
     few = total(after.throttles) or (weighted_mean(after.failing, after.invocations) or 0) > _SOME_FAILING
-    # Only in default mode does reaching the top show that they did not.
+    # Only in default mode does reaching the maximum show that those few did not hold the mapping back.
     unhindered = not throughput.consumer.provisioned and _at_top(whole, throughput).any()
     return scaling if unhindered or not few else "unknown"
 
@@ -80,21 +80,21 @@ def _units(metrics: Metrics, throughput: Throughput) -> Floats:
 
 
 def _at_top(metrics: Metrics, throughput: Throughput) -> Flags:
-    """Well above today's top, the mapping had another setting."""
+    """The minutes at today's maximum. A value well above it means that the mapping then had another setting."""
     share = _units(metrics, throughput) / throughput.max_units
     return (share >= _AT_TOP) & (share <= 2 - _AT_TOP)
 
 
 def _scaling_cause(building: Metrics, whole: Metrics, throughput: Throughput, limit_s: float) -> IncidentCause:
     working = np.fmax(whole.invocations, whole.invoked) > 0
-    if not queued(whole, limit_s) or np.any((whole.min_backlog > 0) & ~working):  # no queue, or nobody read it
+    if not queued(whole, limit_s) or np.any((whole.min_backlog > 0) & ~working):  # no backlog, or nothing read it
         return "unknown"
     at_top = _at_top(whole, throughput)
     if not at_top.any():
         return "ramp" if _grew(building, whole, throughput) else "unknown"
 
     def is_enough(eps: float) -> bool:
-        """Had the mapping delivered so many messages a second from the start."""
+        """Whether the mapping would have kept up, had it delivered `eps` messages a second from the start."""
         if not 0 < eps < np.inf:
             return eps > 0
         backlog = backlog_of(even_traffic(whole), Scaler(floor=eps, ceiling=eps, growth=eps))
@@ -107,12 +107,12 @@ def _scaling_cause(building: Metrics, whole: Metrics, throughput: Throughput, li
 
 
 def _held(whole: Metrics, at_top: Flags) -> bool:
-    """The backlog went on growing for a whole minute at the top."""
+    """Whether the backlog went on growing for a whole minute while the mapping was at its maximum."""
     return bool(np.any(at_top[:-2] & at_top[1:-1] & at_top[2:] & (whole.backlog[2:] > _GROWTH * whole.backlog[1:-1])))
 
 
 def _grew(building: Metrics, whole: Metrics, throughput: Throughput) -> bool:
-    """Capacity grew for most of the time in which the backlog did, and for long enough to explain the wait."""
+    """Whether capacity grew for most of the time that the backlog did, and for long enough to explain the wait."""
     units = _units(whole, throughput)
     if not known(units):
         return False
@@ -124,7 +124,7 @@ def _grew(building: Metrics, whole: Metrics, throughput: Throughput) -> bool:
 
 
 def _eps_at_top(whole: Metrics, at_top: Flags, throughput: Throughput) -> tuple[float, float]:
-    """At least what was done in the best minute, and at most what the model allows the concurrency that was seen."""
+    """Bounds on the EPS at the maximum: the best minute's rate, and what the model allows at the concurrency seen."""
     done = whole.deleted if known(whole.deleted) else whole.sent[1:] - np.diff(whole.backlog)
     least, standing = peak(done) / MINUTE_S, whole.min_backlog > 0
     if known(whole.deleted) and np.any(at_top[:-2] & at_top[1:-1] & standing[1:-1] & standing[2:]):

@@ -16,20 +16,20 @@ _MORE = 1.1  # a figure must be so many times another to count as more
 @dataclass(frozen=True)
 class SettingChange:
     at: float  # epoch seconds
-    lowered: bool  # the metrics before it show more than today's setting gives
-    raised: bool  # within the last week, they show fewer pollers than today's minimum
+    lowered: bool  # the metrics before the change show more than today's setting allows
+    raised: bool  # within the last week, the metrics show fewer pollers than today's minimum
 
     def first_minute(self, minutes: Metrics) -> int:
         return min(len(minutes), math.ceil((self.at - minutes.start) / MINUTE_S))
 
     def untested(self, minutes: Metrics) -> bool:
-        """Whether the busiest traffic came before it."""
+        """Whether the busiest traffic came before the change."""
         first = self.first_minute(minutes)
         return peak(minutes.sent[:first]) > _MORE * peak(minutes.sent[first:])
 
 
 def last_change(hours: Metrics, deployment: LiveDeployment) -> SettingChange | None:
-    """None if the period's metrics are those of today's setting, or of one that gave no more."""
+    """The last change, or None if all the metrics are from today's setting or from one that allowed no more."""
     mapping, ends = deployment.mapping, hours.start + HOUR_S * np.arange(1, len(hours) + 1)
     # A reservation has no date, but it was not there while the function ran above it.
     unreserved_until = peak(ends[hours.concurrency > _MORE * (deployment.reserved or math.inf)].astype(float))

@@ -11,7 +11,7 @@ from experiment.plan.workload import Workload
 
 
 def consumer_of(deployment: LiveDeployment, metrics: Metrics) -> Consumer:
-    """With the mean size and duration that the metrics show. One that they do not show holds nothing back."""
+    """The consumer, with the mean size and duration that the metrics show. An unknown one holds nothing back."""
     size, duration_s = math.ceil(weighted_mean(metrics.size, metrics.sent) or 1), metrics.duration_s or 0
     workload = Workload.model_construct(
         size=Sizes(size, size),

@@ -19,9 +19,9 @@ from experiment.arrays import Floats, runs
 from experiment.plan.slo import Slo
 from experiment.plan.slowdown import Slowdown
 
-MARGIN_MINUTES = 10  # read on either side of an incident...
-_SHOWN_MINUTES = 5  # ...and replayed and drawn
-_MAX_GAP_MINUTES = 5  # within one incident: the age drops while failed messages are out of sight
+MARGIN_MINUTES = 10  # minutes that are read on either side of an incident
+_SHOWN_MINUTES = 5  # minutes that are replayed and drawn on either side
+_MAX_GAP_MINUTES = 5  # the longest gap within one incident: the age drops while failed messages are not visible
 
 
 class History(NamedTuple):

@@ -1,4 +1,4 @@
-"""A live mapping's period as `size` takes it. Both commands start from this, and so they agree on what it costs."""
+"""A live mapping's metrics as inputs for `size`. `audit` and `size` both start here, so they agree on its cost."""
 
 import math
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from experiment.errors import InputError
 from experiment.store.folder import Evidence
 from experiment.traffic.series import Series
 
-_NEAR_TIMEOUT = 0.95  # a duration from this share of the timeout on was cut off by it, and counts among the errors
+_NEAR_TIMEOUT = 0.95  # a duration above this share of the timeout is taken as a timeout, and so as an error
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Asked:
 
 
 def live_mapping_of(scan: Scan, minutes: Metrics, history: History, evidence: Evidence) -> LiveMapping:
-    """The function is taken as it is while the mapping keeps up, if it ever did."""
+    """The function's figures come from the periods in which the mapping kept up, if there were any."""
     deployment, hours = scan.deployment, scan.all_hours
     calm = [part for part in history.timing.calm if total(part.invocations)] or [hours]
     invocations, errors = (sum(total(getattr(part, name)) for part in calm) for name in ("invocations", "errors"))
@@ -60,7 +60,7 @@ def live_mapping_of(scan: Scan, minutes: Metrics, history: History, evidence: Ev
 
 
 def traffic_of(minutes: Metrics, replayed: dict[int, Traffic]) -> Series | None:
-    """From the first data point on, and as it was replayed from each of those times on.
+    """The traffic from the first data point on. `replayed` gives, by start time, parts that replace the even rates.
 
     A queue that was asleep as the period began starts cold.
     """
@@ -82,7 +82,7 @@ def traffic_of(minutes: Metrics, replayed: dict[int, Traffic]) -> Series | None:
 
 
 def scenario_of(scan: Scan, live: LiveMapping, asked: Asked) -> Scenario | None:
-    """None where `size --mapping` would ask for more than CloudWatch has, or refuse."""
+    """The scenario, or None where `size --mapping` would refuse, or would need more than CloudWatch has."""
     slo = replace(scan.slo, seconds=scan.slo.seconds + live.delay_s)
     typed: dict[str, Any] = {
         "slo": str(slo),

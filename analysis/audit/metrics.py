@@ -19,24 +19,24 @@ class Metrics:
 
     start: int  # epoch seconds
     period: int
-    # The queue's.
+    # The queue's metrics.
     age: Floats  # of the oldest message, in seconds, without the queue's delay
     age_samples: Floats
-    backlog: Floats  # visible messages, at most
+    backlog: Floats  # the most visible messages in the period
     min_backlog: Floats
     sent: Floats
     size: Floats
     min_size: Floats
     max_size: Floats
     queue_deleted: Floats  # by any consumer
-    # The mapping's. All but the pollers need its event counts to be on.
+    # The event source mapping's metrics. All but `pollers` need its EventCount metrics to be enabled.
     pollers: Floats
     polled: Floats
     filtered_out: Floats
     invoked: Floats
     failed: Floats
     deleted: Floats
-    # The function's.
+    # The function's metrics.
     invocations: Floats
     errors: Floats
     throttles: Floats
@@ -60,7 +60,7 @@ class Metrics:
         return type(self)(self.time(first), self.period, *(getattr(self, name)[first:end] for name in NAMES))
 
     def only(self, chosen: Flags) -> Self:
-        """For totals and means. The periods no longer follow one another."""
+        """The chosen periods. They no longer follow one another, so use them only for totals and means."""
         return replace(self, **{name: getattr(self, name)[chosen] for name in NAMES})
 
     def without(self, names: tuple[str, ...]) -> Self:
@@ -71,13 +71,13 @@ class Metrics:
 
     @property
     def duration_s(self) -> float | None:
-        """The mean of an invocation."""
+        """The mean duration of an invocation."""
         milliseconds = weighted_mean(self.duration_ms, self.invocations)
         return milliseconds and milliseconds / 1000
 
     @property
     def mean_concurrency(self) -> Floats:
-        """By Little's law. ConcurrentExecutions is the highest of its period, which may have lasted only a moment."""
+        """The mean by Little's law. ConcurrentExecutions gives a period's highest, which may have lasted a moment."""
         return np.minimum(self.invocations * self.duration_ms / 1000 / self.period, np.fmin(self.concurrency, np.inf))
 
     def batch_fill(self, batch: int) -> Floats:
@@ -90,7 +90,7 @@ class Metrics:
 
     @property
     def attempts(self) -> Floats:
-        """Invocations, or where they are not this mapping's alone, its events."""
+        """The function's invocations or, if it has other callers, the events with which this mapping invoked it."""
         return self.invocations if known(self.invocations) else self.invoked
 
     @property
@@ -110,7 +110,7 @@ def known(values: Floats) -> bool:
 
 
 def peak(values: Floats) -> float:
-    """Zero if nothing is known."""
+    """The highest value, or zero if none is known."""
     return float(np.fmax.reduce(values, initial=0))
 
 

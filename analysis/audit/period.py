@@ -9,11 +9,11 @@ from analysis.live import HISTORY_S
 from experiment.errors import InputError, parsed
 from experiment.plan.units import parse_duration
 
-_KEPT_S = 15 * 86_400 - 1800  # one-minute data, less the time that an audit may take
+_KEPT_S = 15 * 86_400 - 1800  # how long CloudWatch keeps one-minute data, less the time that an audit may take
 
 
 def period_of(start_text: str | None, end_text: str | None, now: float) -> tuple[int, int]:
-    """In whole minutes. The running minute is left out. By default it starts on the hour, as CloudWatch advises."""
+    """The start and end, in whole minutes already over. The default start is on the hour, as CloudWatch advises."""
     moment = partial(_moment, now=now)
     end = now if end_text is None else min(now, parsed("--to", end_text, moment))
     start = (now - HISTORY_S) // HOUR_S * HOUR_S if start_text is None else parsed("--from", start_text, moment)

@@ -1,4 +1,4 @@
-"""The files that `audit --plans` writes: a plan with a mapping's setting of today, and the period's traffic."""
+"""The files that `audit --plans` writes: a plan with a mapping's current setting, and the period's traffic."""
 
 import hashlib
 import math
@@ -32,7 +32,7 @@ _RESERVED_NAMES = ("calibration",)  # a calibration may lie among the plans
 
 
 def file_names(queues: Mapping[str, str]) -> dict[str, str]:
-    """By UUID. A queue's name is enough unless another is like it, as it is to a file system that ignores case."""
+    """Each plan's file name, by UUID: the queue's name, with a digest if it clashes with another, ignoring case."""
     stems = {uuid: re.sub(r"[^\w-]", "-", queue, flags=re.ASCII)[:80] for uuid, queue in queues.items()}
     uses = Counter([*(stem.lower() for stem in stems.values()), *_RESERVED_NAMES])
     return {
@@ -42,13 +42,13 @@ def file_names(queues: Mapping[str, str]) -> dict[str, str]:
 
 
 def write_plan(judged: Judged, path: Path) -> MappingAudit:
-    """The audit, with the plan's path or with why there is none. Neither file replaces one that was edited."""
+    """Write the plan and its traffic, unless either was edited. Returns the audit with the path, or with why not."""
     audit, traffic_path = judged.audit, path.with_suffix(".csv")
     if not is_replaceable(path, "audit") or not _is_as_written(traffic_path, path):
         return audit.model_copy(update={"remarks": [*audit.remarks, Remark.PLAN_EDITED]})
     try:
         tables = judged.scenario and _tables(judged.scenario, judged.live, audit, traffic_path)
-    except InputError:  # no trial can hold it, as when every invocation times out
+    except InputError:  # no trial can describe this workload, as when every invocation times out
         tables = None
     if not (tables and judged.scenario):
         return audit.model_copy(update={"remarks": [*audit.remarks, Remark.NO_PLAN]})
@@ -96,7 +96,7 @@ def _tables(scenario: Scenario, live: LiveMapping, audit: MappingAudit, traffic_
 
 
 def _busiest_hour(traffic: Traffic) -> Traffic:
-    """Around the highest rate."""
+    """The hour of traffic around the highest rate."""
     start_s = max(0, float(traffic.times[traffic.rates.argmax()]) // MINUTE_S * MINUTE_S - HOUR_S // 4)
     return traffic.between(start_s, min(traffic.duration, start_s + HOUR_S))
 
@@ -111,7 +111,7 @@ def _csv(traffic: Traffic) -> bytes:
 
 
 def _is_as_written(traffic_path: Path, plan_path: Path) -> bool:
-    """The plan holds the digest of its traffic. Git may have changed the ends of its lines."""
+    """Whether the traffic file is absent or matches the digest in its plan. Git may have changed its line endings."""
     if not traffic_path.exists():
         return True
     is_pair = traffic_path.is_file() and plan_path.is_file()

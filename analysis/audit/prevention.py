@@ -21,9 +21,9 @@ from experiment import limits
 from experiment.arrays import Floats
 from experiment.plan.mapping import MappingSetting
 
-MAX_REPLAYS = 20  # of one mapping's incidents, the worst first
-_MAX_SEARCHES = 3  # for how the mapping's pollers behave. Its other incidents take what those found.
-_SEEDS, NEAR = 3, 0.7  # so many runs must pass, if the first comes within this share of the limit
+MAX_REPLAYS = 20  # the most incidents of one mapping that are replayed, the worst first
+_MAX_SEARCHES = 3  # thorough searches for how a mapping's pollers behave; its other incidents reuse what they found
+_SEEDS, NEAR = 3, 0.7  # this many runs must pass, if the first one's age reaches this share of the limit
 _TAIL = 0.99  # the quantile of the function's time that the longest wait must leave room for
 _AT_ONCE = 10_000  # units a minute: a scaler so quick that it cannot be the cause
 _SPARE = 1.15  # times the concurrency that the busiest minute takes, to work off what waited for the ramp
@@ -72,7 +72,7 @@ class Reproduced:
         return self._tried[key]
 
     def _in_time(self, scene: Scene) -> InTime | None:
-        """With a slow scaler and bad luck. The retries that the percentile allows may be late, as in any calm hour."""
+        """Replay with a slow scaler and bad luck; None if it misses. The SLO's percentile allows a few late retries."""
         scene, limit_s, found = replace(scene, consumer=scene.consumer.cautious), scene.slo.seconds, []
         own_s = scene.consumer.workload.duration.quantile(_TAIL)
         for seed in range(_SEEDS):
@@ -92,7 +92,7 @@ class Reproduced:
         return played.age if self._is_of_retries else played.first_try_age
 
     def cause(self) -> IncidentCause:
-        """Where the metrics show no single cause: the one thing without which the same replay keeps up."""
+        """For when the metrics show no single cause: the one thing without which the same replay keeps up."""
         scene, shown = self.fit.scene, self.incident.metrics
         consumer, conditions = scene.consumer, scene.conditions
         without: dict[IncidentCause, Scene] = {}
@@ -112,7 +112,7 @@ class Reproduced:
         return next(kept_up, "unknown")
 
     def remedies(self, roomiest: Consumer) -> list[Remedy]:
-        """The first change that is enough, under the setting of the day or else under the most that may be advised."""
+        """The first change that is enough, under the setting at the time or else the largest that may be advised."""
         day, hoped = self.scene.consumer.mapping, self._lower_cap()
         for change, scene in self._changes():
             for mapping in dict.fromkeys((day, roomiest.mapping)):
@@ -212,7 +212,7 @@ def replay_each(scan: Scan, history: History, consumer: Consumer, assumed: Mappi
 
 
 def record_outcomes(reproduced: list[Reproduced], advised: Consumer | None, roomiest: Consumer) -> None:
-    """Completes each replay. Of those that the advice does not prevent, the worst of each cause gets its remedies."""
+    """Record whether the advice prevents each incident. Of those that remain, the worst of each cause gets remedies."""
     remedied = set()
     for one in reproduced:
         replay, cause = one.incident.replay, one.incident.cause
@@ -226,9 +226,9 @@ def record_outcomes(reproduced: list[Reproduced], advised: Consumer | None, room
 
 
 def _attempts(scan: Scan, incident: Incident, consumer: Consumer) -> Iterator[Reproduction]:
-    """A function that slows under load is first played by its curve alone, which tests that curve."""
+    """The replays to try. A function that slows under load is first played by its curve alone, to test that curve."""
     minutes, changed = incident.minutes, (scan.deployment.modified_at or 0) > incident.start.timestamp()
-    is_unreserved = peak(minutes.concurrency) > (consumer.reserved_concurrency or math.inf)  # it has no date
+    is_unreserved = peak(minutes.concurrency) > (consumer.reserved_concurrency or math.inf)  # a reservation has no date
     consumer = replace(consumer, reserved_concurrency=None, account_concurrency=NO_LIMIT) if is_unreserved else consumer
     consumer = consumer.with_workload(backlog=incident.waiting)
     for mapping in settings_of_the_day(consumer.mapping, minutes, changed_since=changed):
@@ -238,7 +238,7 @@ def _attempts(scan: Scan, incident: Incident, consumer: Consumer) -> Iterator[Re
 
 
 def _nearest(attempts: list[Reproduction], reading: Reading, *, thorough: bool) -> tuple[Reproduction, Fit]:
-    """The first that reproduces the incident, or else the one that comes nearest."""
+    """The first attempt that reproduces the incident, or else the one that comes nearest."""
     tried = []
     for attempt in attempts:
         tried.append((attempt, attempt.best(reading, thorough=thorough)))

@@ -1,4 +1,4 @@
-"""An incident in the engine: its traffic, and minute by minute the function's own time, failures and limit."""
+"""Replay an incident in the engine, with its traffic and each minute's duration, failures and concurrency limit."""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,11 +17,11 @@ from experiment import limits
 from experiment.arrays import Floats, runs
 from experiment.plan.slo import Slo
 
-_HALVES = 2  # of a minute, in which the conditions can change
+_HALVES = 2  # the conditions can change twice a minute
 
 
 class Conditions(NamedTuple):
-    """A value for each half of a minute. NaN leaves the consumer's own."""
+    """A value for each half of a minute. NaN keeps the consumer's own value."""
 
     time_factor: Floats  # on the function's time, beyond its slowdown under load
     errors: Floats
@@ -58,8 +58,8 @@ class Played(NamedTuple):
     """Each series has a row for each minute, and in it a value for each second. Ages leave the queue's delay out."""
 
     age: Floats  # of the oldest message
-    first_try_age: Floats  # without those that failed
-    waiting_age: Floats  # and without those in flight
+    first_try_age: Floats  # the same, leaving out messages that have failed
+    waiting_age: Floats  # the same, also leaving out messages in flight
     backlog: Floats
     concurrency: Floats
     pollers: Floats
@@ -111,7 +111,7 @@ class Scene:
     def _sample(self, seed: int | None) -> tuple[Sample, float]:
         """All of the traffic, after a warm-up; and how long a batch holds its slot.
 
-        Much traffic is scaled down only as far as the backlog of a function at its usual speed would allow.
+        Heavy traffic is scaled down, but only as far as the backlog of a function at its usual speed would allow.
         """
         workload = self.consumer.workload
         running = workload.slowdown.points[0][0] if workload.slowdown else None

@@ -1,4 +1,4 @@
-"""Whether the engine reproduces an incident under the setting of the day.
+"""Whether the engine reproduces an incident under the setting that the mapping had at the time.
 
 Minutes do not show when their messages came, and AWS's pollers may not behave as its guide says. So a few readings of
 each are replayed, and the one whose curves are nearest to CloudWatch's is kept.
@@ -28,17 +28,17 @@ from experiment.plan.slo import Slo
 # as a share of the area under them, for the age and the backlog, and for the pollers and the concurrency.
 _PEAK_TOLERANCE, _CURVE_TOLERANCE, _SCALE_TOLERANCE = 0.2, 0.4, 0.25
 _CLOSE = 0.1  # a reading that misfits by less ends the search
-_BETTER = 0.85  # of the misfit. A behaviour departs from the documented one only for so large a gain.
-_DIFFERS = 1.1  # a measured figure is tried only if it is so far from the expected one
-_BURSTS_S = (15, 4, 30)  # in which a peak of one or two minutes may have come
-_RAMPS = (1, 1.3, 1.7)  # times the most that was added in a minute, of which the backlog may have lasted only a part
+_BETTER = 0.85  # a behaviour departs from the documented one only if that cuts the misfit to this share
+_DIFFERS = 1.1  # a measured figure is tried only if it differs from the expected one by this factor
+_BURSTS_S = (15, 4, 30)  # lengths of the burst in which a peak of one or two minutes may have come
+_RAMPS = (1, 1.3, 1.7)  # times the largest rise in a minute, as the backlog may have lasted only part of that minute
 _DISORDERS_S = (10, 30)
 
 
 class Reading(NamedTuple):
-    """Of what the metrics leave open. The defaults are even traffic, and the behaviours that were known before."""
+    """A guess at what the metrics leave open. The defaults are even traffic and the behaviours already known."""
 
-    burst_s: float | None = None  # a whole minute: the peaks were even, but each rise was sudden
+    burst_s: float | None = None  # 60 means that the peaks were even, but each rise was sudden
     burst_at: float = 0.5  # from 0, at the start of its minute, to 1
     pollers: tuple[tuple[str, float], ...] = ()
     ramp: tuple[tuple[str, float], ...] = ()
@@ -46,7 +46,7 @@ class Reading(NamedTuple):
 
     @property
     def behaviours(self) -> dict[str, float]:
-        """Those that other metrics than the age bear out."""
+        """The behaviours that metrics other than the age bear out."""
         return dict(self.pollers + self.ramp)
 
 
@@ -54,7 +54,7 @@ class Fit(NamedTuple):
     reading: Reading
     scene: Scene
     played: Played
-    age: Floats  # of the three that were played, the one that SQS's metric is most like
+    age: Floats  # whichever of the replay's three age curves is most like SQS's metric
     sampled_age_s: float  # the peak, as SQS's gauge would have shown it
     misfit: float
     reproduces: bool
@@ -63,12 +63,12 @@ class Fit(NamedTuple):
 @dataclass(frozen=True)
 class Reproduction:
     minutes: Metrics  # from a little before the backlog until a little after
-    consumer: Consumer  # with the setting of the day
+    consumer: Consumer  # with the setting that it had at the time
     slo: Slo
     by_curve: bool = False  # the function's time follows from its slowdown alone, and not from each minute's own
 
     def best(self, start: Reading, *, thorough: bool) -> Fit:
-        """One part of the reading at a time. Unless it is `thorough`, only the traffic's is varied."""
+        """The best fit, found by varying one part of the reading at a time: only the traffic, unless `thorough`."""
         best = self._fit(start._replace(burst_s=None))
         parts: list[Callable[[Reading], Iterator[Reading]]] = [self._shapes]
         parts += 2 * [self._pollers, self._ramps, self._shapes, self._disorders] if thorough else []
@@ -81,7 +81,7 @@ class Reproduction:
         return best
 
     def harshest(self, best: Fit) -> Scene:
-        """With the shortest bursts that reproduce the incident as well."""
+        """The scene with the shortest bursts that reproduce the incident about as well as `best`."""
         shorter = [one for one in sorted(_BURSTS_S) if one < (best.reading.burst_s or math.inf) and self._has_peaks]
         sudden = [] if best.reading.burst_s else [MINUTE_S]
         fits = (self._fit(best.reading._replace(burst_s=burst_s)) for burst_s in shorter + sudden)
@@ -97,14 +97,14 @@ class Reproduction:
             yield from (nearest._replace(burst_s=burst_s) for burst_s in _BURSTS_S[1:])
 
     def _pollers(self, reading: Reading) -> Iterator[Reading]:
-        """Each way in which the mapping may have delivered other than the model, with each ramp."""
+        """Readings for each way that the mapping's throughput may have differed from the model's, with each ramp."""
         for other in self._other_pollers:
             changed = {key: value for key, value in other.known.items() if self.consumer.known.get(key) != value}
             yield (one := reading._replace(pollers=tuple(changed.items())))
             yield from self._ramps(one)
 
     def _ramps(self, reading: Reading) -> Iterator[Reading]:
-        """Only if the mapping was below its maximum while messages waited. Otherwise nothing shows its speed."""
+        """Other ramps, if the mapping was below its maximum while messages waited, or grew faster than expected."""
         throughput, key = Throughput(self.consumer), "ramp" if self.consumer.provisioned else "default_ramp"
         fastest, known_ramp = peak(np.diff(np.fmax.accumulate(self._units))), getattr(self.consumer.behaviours, key)
         rising = (self.minutes.age > self.slo.seconds / 2) & (self._units * _DIFFERS < throughput.max_units)
@@ -117,7 +117,7 @@ class Reproduction:
 
     @cached_property
     def _other_pollers(self) -> list[Consumer]:
-        """From the minutes in which messages waited and nothing failed: fewer slots, lower rates, or more overhead."""
+        """Variants with fewer slots, lower rates or more overhead, from minutes with a backlog and no failures."""
         minutes, consumer, units = self.minutes, self.consumer, self._units
         busy = (minutes.age > self.slo.seconds / 2) & (units > 0) & (minutes.invocations > 0)
         busy &= ~(minutes.throttles > 0) & ~(minutes.failing > self.slo.late_share)

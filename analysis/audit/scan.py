@@ -17,8 +17,8 @@ from analysis.live import LiveDeployment
 from experiment.arrays import runs
 from experiment.plan.slo import Slo
 
-_MAX_EPS_HOURS = 12  # read for EPS per poller alone
-_MAX_GAP_HOURS = 12  # read in search of a gap, the busiest first
+_MAX_EPS_HOURS = 12  # the most hours that are read by the minute only to measure EPS per poller
+_MAX_GAP_HOURS = 12  # the most hours that are read in search of a gap in the metrics, the busiest first
 
 
 class AgeAlarm(NamedTuple):
@@ -53,7 +53,7 @@ class Scan:
 
     @property
     def late_hours(self) -> list[int]:
-        """A message that is late in one hour may have failed in the hour before."""
+        """The hours with more than a few late messages. These may have failed in the hour before, so it counts too."""
         return [
             hour
             for hour in np.flatnonzero(self.hours.age > self.slo.seconds).tolist()
@@ -78,14 +78,14 @@ class Scan:
 
 
 def _limit(deployment: LiveDeployment, hours: Metrics, alarm: AgeAlarm | None) -> tuple[Slo, LimitSource]:
-    if alarm and not deployment.foreign_queue:  # one that waits before it fires lets a few messages run late
+    if alarm and not deployment.foreign_queue:  # an alarm that waits before it fires lets a few messages run late
         return Slo(99 if alarm.lasting_s > MINUTE_S else 100, alarm.threshold_s), "alarm"
     unavoidable_s = deployment.mapping.batch_window_s + 2 * (hours.duration_s or 0)
     return Slo(99, MINUTE_S * (1 + math.floor(unavoidable_s / MINUTE_S + 0.5))), "assumed"
 
 
 def _with_other_users(deployment: LiveDeployment, hours: Metrics) -> LiveDeployment:
-    """Users that are no mapping show only in the counts: more invocations than events, or deletes that are not ours."""
+    """Other callers and readers show only in counts: more invocations than events, or deletes not by this mapping."""
     succeeded = hours.invocations - np.nan_to_num(hours.errors)
     events = hours.invoked if known(hours.invoked) else hours.sent + np.nan_to_num(hours.backlog)
     return replace(

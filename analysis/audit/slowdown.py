@@ -27,17 +27,17 @@ _MIN_INVOCATIONS = 30  # the mean of fewer says more about their messages than a
 _MIN_PERIODS = 3  # for a median, or a straight line with an error
 _LASTING = 2 / 3  # the quantile that a third of the minutes reach
 _SIGMAS = 3
-_RECOVERED = 0.25  # of the extra time: a function that keeps less than this has its speed back
+_RECOVERED = 0.25  # a function that keeps less than this share of its extra time has its speed back
 
 
 class Periods(NamedTuple):
     """Hours and minutes side by side, with the means of each."""
 
     duration_s: Floats
-    messages: Floats  # in an invocation
+    messages: Floats  # messages in an invocation
     invocations: Floats
     concurrency: Floats
-    per_s: Floats  # invocations
+    per_s: Floats  # invocations a second
     is_steady: Floats  # 1 if the mean concurrency was near the highest, and no neighbour was much slower
 
     @classmethod
@@ -63,7 +63,7 @@ class Slowed(NamedTuple):
     usual_s: float
     during_s: float
     by: SlowedBy | None  # None: it was as fast as usual, or fuller batches explain it
-    is_cause: bool  # far slower than fuller batches can explain
+    is_cause: bool  # the function was far slower than fuller batches can explain
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Timing:
         return float(np.clip(slope - error, 0, high)), high
 
     def slowed(self, building: Metrics, around: Metrics) -> Slowed | None:
-        """While a backlog built. `around` holds the whole incident, with the minutes before and after it."""
+        """Whether and why the function slowed during `building`. `around` is the whole incident, with its margins."""
         during, near = Periods.of(self.batch, building), Periods.of(self.batch, around)
         if not self.usual or total(during.invocations) < _MIN_INVOCATIONS:
             return None
@@ -127,7 +127,7 @@ class Timing:
             return Slowed(usual_s, during_s, None, False)
         if during_s < NOTICEABLE * most_s:
             return Slowed(usual_s, during_s, "unclear", False)
-        # It was fast at the same concurrency, or it slowed with less traffic than it bears at other times.
+        # Load is not the cause if the function was fast at the same concurrency, or bears more traffic at other times.
         as_busy_s = near.duration_s[near.concurrency * _ALIKE >= slow.mean(slow.concurrency)].min(initial=math.inf)
         recovered = as_busy_s - most_s < _RECOVERED * (during_s - most_s)
         borne = peak(self.periods.per_s * self.periods.messages)
@@ -170,7 +170,7 @@ class Timing:
         return base_s, Slowdown(tuple(curve)) if len(curve) > 1 else None
 
     def spread(self, hours: Metrics) -> dict[float, float]:
-        """Each percentile that CloudWatch gave, and under 100 the longest duration, as a multiple of the mean."""
+        """Each Duration percentile that CloudWatch gave, as a multiple of the mean. The key 100 holds the maximum."""
         parts = [part for part in self.calm if known(part.max_ms)] or [hours]
         invocations, means = (np.concatenate([getattr(part, name) for part in parts]) for name in _MEAN)
         multiples = {

@@ -18,7 +18,7 @@ _MIN_MINUTES = 3
 _MAX_BLOCKS = 10  # neighbouring minutes are alike, so the interval rests on the means of a few long blocks
 _MAX_MARGIN = 0.05  # of the value; with a wider interval there is no figure
 _RECOVERY_MINUTES = 2  # after a throttle or an error, the concurrency has to grow again
-_LATE_MINUTES = 3  # at the period's end, whose counts may still be arriving
+_LATE_MINUTES = 3  # minutes left out at the period's end, as their counts may still be arriving
 
 
 def measurable(deployment: LiveDeployment) -> bool:

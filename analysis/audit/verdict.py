@@ -121,7 +121,7 @@ def _advice(scan: Scan, minutes: Metrics, incidents: list[Incident], adviser: Ad
     if adviser and _is_alone(scan):
         return adviser.advice()
     mapping, untested = scan.deployment.mapping, not incidents and untested_change(scan, minutes)
-    if not (incidents or untested or mapping.poller_range):  # nothing is cheaper
+    if not (incidents or untested or mapping.poller_range):  # nothing is cheaper than default mode
         return Recommendation(mapping, adviser.cost if adviser else None, 0)
     return Recommendation(remark=Remark.NO_WORKLOAD if _is_alone(scan) else Remark.UNTESTED if untested else None)
 
@@ -141,7 +141,7 @@ def _doubt(scan: Scan, minutes: Metrics) -> Remark | None:
 
 
 def _idle(scan: Scan) -> bool:
-    """SQS publishes nothing for a queue that is asleep. Silence counts only if the mapping was there to be heard."""
+    """SQS publishes nothing for an inactive queue, so no data means idle, but only if the mapping already existed."""
     hours = scan.hours
     heard = any(known(series) for series in (hours.sent, hours.age, hours.pollers))
     was_there = (scan.deployment.modified_at or np.inf) <= hours.start
@@ -150,7 +150,7 @@ def _idle(scan: Scan) -> bool:
 
 
 def _seen_hours(scan: Scan) -> int:
-    """From the first data point on. A mapping with none was there for the whole period."""
+    """The number of hours from the first data point on. A mapping with no data point counts the whole period."""
     hours = scan.hours
     return len(hours) - int(np.argmax(~np.isnan(np.fmax(hours.sent, hours.pollers))))
 
@@ -158,7 +158,7 @@ def _seen_hours(scan: Scan) -> int:
 def _remarks(
     scan: Scan, incidents: list[Incident], status: Status, advice: Recommendation, *, calibrated: bool
 ) -> list[Remark]:
-    """That of the advice comes first, and none comes twice."""
+    """The mapping's remarks, each once, with the advice's own remark first."""
     deployment, hours = scan.deployment, scan.hours
     provisioned = bool(deployment.mapping.poller_range)
     to_default = provisioned and advice.setting is not None and not advice.setting.poller_range

@@ -23,11 +23,11 @@ PROBE_S = 3
 
 # Allowances for AWS's own delays. None has been measured.
 DEPLOY_S = 120
-TRANSITION_S = 60  # a mapping is enabled, or deleted
+TRANSITION_S = 60  # for a mapping to be enabled or deleted
 TEARDOWN_S = 120
 
-# The estimate is a bound only if every wait of a run whose pollers bill is here. A deletion that outlasts its
-# allowance ends within the expiry's time, which is costed apart.
+# The estimate is an upper bound only if every wait during which pollers are billed is here. A deletion that outlasts
+# its allowance ends by the stack's expiry, which is costed separately.
 ENABLE_S = 600  # the longest wait for a mapping to be Enabled
 CONFIRM_S = 180  # the longest wait for ProvisionedPollers or the first poll, with the mapping enabled
 FIRST_DELIVERY_S = 300  # the longest wait for an enabled mapping to take from a full queue
@@ -40,17 +40,17 @@ COLLECT_PAUSE_S = 60  # the longest between readings: each is billed, and a metr
 class Demand:
     trial: Trial
     worst_concurrency: int  # the most that AWS's limits allow this mapping
-    worst_pollers: float  # the most that it can gain in its time
-    messages: int  # at most, the probe's aside
+    worst_pollers: float  # the most that the mapping can scale to during the trial
+    messages: int  # at most, not counting the probe's
     upload_bytes: int  # at most
-    seconds: float  # on AWS, upload and log delay aside
+    seconds: float  # on AWS, not counting the upload and the wait for logs
     usage: Usage  # at most, until the mapping is deleted; `collecting` gives the rest
     duplicates: Usage  # beyond that, if a standard queue delivers every message twice
     abandoned: Usage  # each further second, if the run dies and leaves the mapping to its expiry
 
     @property
     def expected_concurrency(self) -> int:
-        """A spike is simulated for it, which costing alone never needs."""
+        """The concurrency that the trial should reach. It is not a field, as a spike must be simulated to find it."""
         trial, consumer = self.trial, Consumer.of_trial(self.trial)
         if trial.reserved_concurrency:
             return self.worst_concurrency
@@ -59,7 +59,7 @@ class Demand:
 
 
 def highest_prediction(trial: Capacity) -> float:
-    """Rounding up makes the formula the highest of the three."""
+    """The highest of the three predictions, which is the formula's because it rounds up."""
     return predict(trial.mean_size, trial.invocation_s, trial.batch).formula
 
 
@@ -80,13 +80,13 @@ def pollers_usd_month(pollers: float) -> float:
 
 
 def collecting(wait_s: float) -> Usage:
-    """At most, for one trial whose logs and metrics are waited for this long."""
+    """The most that collecting one trial uses, if it waits `wait_s` for logs and metrics."""
     readings = max_checks(wait_s, COLLECT_PAUSE_S)
     return Usage(metric_reads=COLLECTED_METRICS * readings, sqs_requests=readings)
 
 
 def max_checks(seconds: float, max_pause: float) -> int:
-    """How often a wait asks. It pauses for 0.4 s until 2 s have passed, and then for a fifth of the time so far."""
+    """The most checks that a wait makes. It pauses 0.4 s until 2 s have passed, then a fifth of the time so far."""
     growing_s = min(seconds, 5 * max_pause)
     return 6 + math.ceil(math.log(max(1, growing_s / 2), 1.2)) + math.ceil((seconds - growing_s) / max_pause)
 
@@ -112,7 +112,7 @@ def demand_of(trial: Trial) -> Demand:
         + _idle(trial, pollers, load.polling_s + TRANSITION_S)
         + _requests(trial, _full_sends(trial, sent))
         + work,
-        # A capacity trial ends by the clock, and the bound for your own function counts every receive already.
+        # A capacity trial ends by the clock, and the bound for the user's own function already counts every receive.
         duplicates=work if trial.kind == "spike" and not (trial.fifo or trial.own_function) else Usage(),
         abandoned=_idle(trial, pollers, 1),
     )
@@ -165,7 +165,7 @@ def _full_sends(trial: Trial, messages: int) -> float:
 def _early_sends(profile: Profile, size: int) -> float:
     """The requests that pacing adds to those of full batches, for min(rate, rate / batch + 100) a second in all.
 
-    That is concave, so a ramp's mean rate gives no fewer. Cutting a batch in two bills at most one more 64 KB chunk.
+    That is concave, so a ramp's mean rate gives an upper bound. Splitting a batch bills at most one more 64 KB chunk.
     """
     unbatched, most = 1 - 1 / messages_per_send(size), 1 / SEND_EVERY_S
     return sum(seconds * min((start + end) / 2 * unbatched, most) for seconds, start, end in profile.segments)
@@ -173,16 +173,16 @@ def _early_sends(profile: Profile, size: int) -> float:
 
 @lru_cache(MAX_TRIALS)
 def _peak_concurrency(consumer: Consumer, segments: tuple[Segment, ...]) -> int:
-    """Under a profile, or without one, under an endless backlog.
+    """The peak concurrency under a profile or, if there are no `segments`, under an endless backlog.
 
-    Lambda allows ten invocations a second for each unit of concurrency, so a faster function takes as much.
+    Lambda allows ten invocations a second for each unit of concurrency, so a faster function needs that much too.
     """
     throughput = Throughput(consumer)
     rate = throughput.max_units * throughput.eps_per_unit
     running = throughput.concurrency_for(rate)
     if segments:
         traffic = Traffic.of(Profile(segments))
-        # Of long traffic the model keeps only the windows with the worst waits, which a slow climb to the peak lacks.
+        # For long traffic the model keeps only the windows with the worst waits, so it could miss a slow climb's peak.
         as_one_window = Slo(percentile=100, seconds=0, window=math.ceil(traffic.duration))
         run = Prediction(consumer, traffic, as_one_window).longest_wait
         rate, running = float(run.started.max()), run.peak_concurrency
@@ -195,12 +195,12 @@ def _idle(trial: Trial, pollers: float, seconds: float) -> Usage:
 
 
 def _watching(trial: Trial, counts: float, reads: float) -> Usage:
-    """The run's own looks at its queues' counts, and at one metric at a time."""
+    """The run's own reads of its queues' message counts, and of one metric at a time."""
     return _requests(trial, counts) + Usage(metric_reads=reads)
 
 
 def _work(trial: Trial, messages: float, concurrency: int, pollers: float, seconds: float) -> Usage:
-    """Every message is processed: in full batches, or in as many small ones as the documented limits allow."""
+    """The usage if every message is processed, in full batches or as many small ones as the documented limits allow."""
     min_s = 0 if trial.own_function else trial.duration.mean + trial.per_message.mean
     max_rate = concurrency / max(min_s, Behaviours.overhead)
     if pollers:
@@ -208,7 +208,7 @@ def _work(trial: Trial, messages: float, concurrency: int, pollers: float, secon
     invocations = max(messages / trial.batch, min(messages, max_rate * seconds))
     held_s = invocations * (trial.duration.mean + 0.002) + messages * trial.per_message.mean
     held_s = held_s * trial.slowed_at(concurrency) + concurrency * trial.init
-    if trial.own_function:  # `duration` is only a guess at it
+    if trial.own_function:  # `duration` is only a guess at the user's function
         held_s = min(invocations * trial.timeout_s, concurrency * (seconds + trial.timeout_s))
     # Receives with their 64 KB chunks, and deletes; `_idle` has counted the pollers' bare polls.
     calls = max(invocations, messages / limits.MESSAGES_PER_POLL)

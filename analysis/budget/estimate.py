@@ -18,15 +18,15 @@ from experiment.store.runner import MAX_BUILD_MINUTES, START_MINUTES, STOP_MINUT
 _MAX_SIDE_BY_SIDE = 20
 # Loads that are sent on time share the generator and the uplink, so only light ones run together.
 _MAX_PACED, _MAX_SHARED_EPS, _MAX_SHARED_BYTES = 3, 6_000, 20 * MB
-_HEADROOM = 1.25  # over the expected concurrency, as being throttled by its guard makes an attempt invalid
-_MIN_SLACK_S = 600  # of a build's time, for each wave's waits
+_HEADROOM = 1.25  # times the expected concurrency, as being throttled by its guard makes an attempt invalid
+_MIN_SLACK_S = 600  # the least time that the runner's build allows for each wave's waits
 
 
 @dataclass(frozen=True)
 class TooManyMessages:
     attempt: Attempt
     messages: int
-    max_pollers: int | None  # that would fit
+    max_pollers: int | None  # the most pollers that would fit
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class TooMuchConcurrency:
     attempt: Attempt
     demand: Demand
     allowance: "Allowance"
-    room: int  # what it may take
-    # Each of these alone would make it fit.
+    room: int  # the concurrency that the attempt may take
+    # Each of these alone would make the attempt fit.
     min_unreserved: int
     min_share: float | None
     cap: tuple[str, int] | None  # a key of the plan, and its highest value
@@ -45,7 +45,7 @@ class TooMuchConcurrency:
 class TooCostly:
     usd: float
     max_usd: float
-    affordable: list[Attempt] | None  # together. None if the trials are not the user's to choose.
+    affordable: list[Attempt] | None  # attempts that fit the budget together; None if the user cannot choose them
 
 
 Refusal = TooManyMessages | TooMuchConcurrency | TooCostly
@@ -63,7 +63,7 @@ class Allowance:
     unreserved: int
     share: float
     others: int = 0
-    mixes_loads: bool = False  # the timed loads are light, and wait for the uploads of the backlogs beside them
+    mixes_loads: bool = False  # paced loads may run beside backlogs: they are light, and wait for the uploads
 
     @property
     def free(self) -> int:
@@ -78,7 +78,7 @@ class Allowance:
         return max(self.unreserved - limits.MIN_UNRESERVED, 0)
 
     def admit(self, attempt: Attempt) -> Attempt:
-        """The attempt, with a guard if its worst case is above the share. Raises Refused if it cannot run alone."""
+        """The attempt, with a guard (a reservation) if it could exceed the share. Raises Refused if it cannot fit."""
         demand = demand_of(attempt.trial)
         # Reading a plan has held a profile to this. A backlog's size follows from the prediction, made only here.
         if not attempt.trial.paced and demand.messages > MAX_MESSAGES:
@@ -89,7 +89,7 @@ class Allowance:
         return replace(attempt, guard_concurrency=self._guard(demand))
 
     def guarded(self, attempt: Attempt) -> Attempt:
-        """`admit` with no refusal: the guard still protects the account, and its throttles void the trial."""
+        """Like `admit`, but never refuses. The guard still protects the account; a throttle makes the trial invalid."""
         return replace(attempt, guard_concurrency=self._guard(demand_of(attempt.trial)))
 
     def waves(self, attempts: Iterable[Attempt]) -> list[list[Attempt]]:
@@ -105,20 +105,20 @@ class Allowance:
         return waves
 
     def roomy_share(self, trial: Trial) -> float:
-        """This share, raised in steps of 5% until a guard leaves headroom; all of it, if no guard can."""
+        """The share, raised in steps of 5% until a guard leaves the trial headroom; 1 if no guard can."""
         demand = demand_of(trial)
         wanted = min(demand.worst_concurrency, _HEADROOM * demand.expected_concurrency)
         raised = replace(self, share=min(1, max(self.share, math.ceil(20 * wanted / max(self.free, 1)) / 20)))
         return raised.share if raised._guard(demand) is None or raised._room(demand) == raised.allowed else 1
 
     def _room(self, demand: Demand) -> int:
-        """What a trial may take: less than is allowed, if it needs a reservation and that much cannot be reserved."""
+        """The concurrency that a trial may take: `allowed`, or less if it needs more reserved than is reservable."""
         reserves = self._guard(demand) is not None or demand.trial.reserved_concurrency
         return min(self.allowed, self.reservable * demand.trial.concurrency_per_batch) if reserves else self.allowed
 
     def _guard(self, demand: Demand) -> int | None:
-        # With the whole account allowed, its own limit is the guard. Not under a backlog, which may well take its
-        # worst case: the account's limit would then be measured in place of the pollers'.
+        # If the whole account is allowed, its own limit is the guard. That does not hold for a backlog, which may reach
+        # its worst case: the account's limit would then be measured in place of the pollers'.
         own_limit = self.allowed == self.unreserved and demand.trial.paced
         if own_limit or demand.worst_concurrency <= self.allowed:
             return None
@@ -128,7 +128,7 @@ class Allowance:
         reserved = sum(attempt.guard_concurrency or attempt.trial.reserved_concurrency or 0 for attempt in wave)
         if len(wave) > _MAX_SIDE_BY_SIDE or _worst(wave, demands) > self.allowed or reserved > self.reservable:
             return False
-        if any(attempt.trial.own_function for attempt in wave):  # its concurrency and metrics cannot be shared out
+        if any(attempt.trial.own_function for attempt in wave):  # trials cannot share its concurrency or metrics
             return False
         paced = [attempt.trial for attempt in wave if attempt.trial.paced]
         return (
@@ -166,7 +166,7 @@ class Estimate:
     expiry_s: float
     wait_s: float  # for late logs and metrics
     in_region: bool = field(default=False, kw_only=True)
-    _of_whole: Mapping[str, Demand] | None = field(default=None, kw_only=True)  # if it is part of another estimate
+    _of_whole: Mapping[str, Demand] | None = field(default=None, kw_only=True)  # reused from a larger estimate
 
     @cached_property
     def attempts(self) -> list[Attempt]:
@@ -191,7 +191,7 @@ class Estimate:
 
     @property
     def peak_megabits(self) -> float:
-        """A second, of the loads that are sent on time. A backlog is sent at whatever speed there is."""
+        """The peak megabits a second of the paced loads. A backlog is sent at whatever speed there is."""
         return max(sum(each.trial.peak_eps * each.trial.mean_size for each in wave) for wave in self.waves) * 8 / 1e6
 
     @property

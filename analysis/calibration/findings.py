@@ -46,7 +46,7 @@ class Calibrated:
 
     @property
     def fields(self) -> dict[str, Any]:
-        """Of the run's `Result`."""
+        """The calibration's fields of the run's `Result`."""
         figures = {key: self.readings.found[key].figure for key in KEYS if key in self.readings.found}
         values = {key: Interval(**dict(one)) for key, one in figures.items() if one.value is not None}
         return {

@@ -12,10 +12,10 @@ from analysis.calibration.trials import JUMP
 from experiment.arrays import Floats
 from experiment.calibration import Figure
 
-_MIN_S = 0.05  # less cannot be told from the pollers' own timing
+_MIN_S = 0.05  # a smaller disorder cannot be told from the pollers' own timing
 _NEARLY_RANDOM = 0.7  # of a random order's gap. Beyond it, the gap hardly grows with the disorder.
 _MIN_GAPS = 100
-_DRAWS = 3  # of the model's order, for each disorder
+_DRAWS = 3  # random draws of the model's order, for each disorder that is tried
 _STRAGGLERS = 0.99  # this share of the gaps is within the disorder, however they are spread
 
 
@@ -52,6 +52,6 @@ def measure_order(readings: Readings) -> None:
 
 
 def _gap_s(sent: Floats, disorder_s: float, delivered: slice) -> float:
-    """Each message takes its place as if it had been sent up to `disorder_s` later."""
+    """The model's mean gap, when each message is ordered as if it had been sent up to `disorder_s` later."""
     places = sent + disorder_s * np.random.default_rng(0).random((_DRAWS, len(sent)))
     return float(np.abs(np.diff(sent[places.argsort()[:, delivered]])).mean())

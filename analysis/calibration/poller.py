@@ -38,7 +38,7 @@ def measure_poller(readings: Readings) -> None:
 
 
 def invocation_rate(ran: Ran) -> Interval:
-    """Of one poller, in a second. Without a batching window, each invocation took one poll."""
+    """One poller's invocations a second. Without a batching window, each invocation took one poll."""
     result = _capacity(ran)
     assert result.eps_per_poller and result.batch_fill
     return Interval(**{name: eps / result.batch_fill for name, eps in result.eps_per_poller})
@@ -57,7 +57,7 @@ def _measured(ran: Ran) -> tuple[Floats, Flags]:
 
 
 def _rate_over_time(ran: Ran, weights: Floats) -> tuple[Floats, Floats]:
-    """For each poller."""
+    """The times of a chart's points, and the rate per poller at each."""
     times, inside = _measured(ran)
     start, spans = times[inside][0], max(1, int(np.ptp(times[inside]) / _CHART_S))
     totals = np.bincount(slot_of(times[inside], start, spans + 1, _CHART_S), weights[inside], spans)[:spans]
@@ -65,7 +65,7 @@ def _rate_over_time(ran: Ran, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _whole(mean: float) -> Figure:
-    """The model takes only whole numbers, so the interval reaches to those on either side."""
+    """The model takes only whole numbers, so an in-between mean is rounded, and its interval spans both neighbours."""
     if abs(mean - round(mean)) <= _WHOLE * mean:
         return around(round(mean), 0)
     return Figure(value=round(mean), low=math.floor(mean), high=math.ceil(mean))
@@ -112,7 +112,7 @@ def _cold_start(readings: Readings, ran: Ran) -> None:
 
 
 def _idle_poll(readings: Readings, trials: list[Ran]) -> None:
-    """A message that waited only for its window shows nothing of the long poll."""
+    """Measure the idle long poll. A message that waited only for its batching window shows nothing about it."""
     waits = np.concatenate([np.zeros(0), *(one.received(readings.known) - one.sent for one in trials)])
     waits = waits[waits > 1.5 * max((one.trial.batch_window_s for one in trials), default=0)]
     if len(waits) > 1:

@@ -1,4 +1,4 @@
-"""What the measurements of a calibration take, and what they give."""
+"""The inputs and the outputs of a calibration's measurements."""
 
 import math
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Ran(NamedTuple):
 
     @property
     def is_cold(self) -> Flags:
-        """For each invocation, whether it was its environment's first."""
+        """For each invocation, whether it was the first in its execution environment."""
         return np.asarray(self.seen.invocations["sequence"].to_numpy() == 1)
 
     @property
@@ -50,17 +50,17 @@ class Reading(NamedTuple):
 
 @dataclass
 class Readings:
-    """It is filled one behaviour at a time, and later measurements use the earlier ones."""
+    """A calibration's readings. They are added one behaviour at a time, and later measurements use earlier ones."""
 
     trials: dict[str, Ran]  # by name
     found: dict[str, Reading] = field(default_factory=dict)
-    misfits: list[str] = field(default_factory=list)  # the trials that behaved as the model cannot
+    misfits: list[str] = field(default_factory=list)  # the trials whose behaviour the model cannot reproduce
 
     def named(self, prefix: str) -> list[Ran]:
         return [one for name, one in self.trials.items() if name.startswith(prefix)]
 
     def add(self, key: str, figure: Figure, x: Floats, y: Floats, fitted: Floats | None = None) -> None:
-        """Its numbers are rounded, and kept within what the behaviour can be."""
+        """Record a reading, with its numbers rounded and kept within the behaviour's allowed range."""
         minimum, maximum, _ = KEYS[key].metadata["bounds"]
         kind = round if KEYS[key].type is int else lambda number: float(f"{number:.4g}")
         numbers = {name: kind(min(max(number, minimum), maximum)) for name, number in figure if number is not None}
@@ -82,5 +82,5 @@ def around(value: float, reach: float) -> Figure:
 
 
 def margin(samples: Floats) -> float:
-    """How far the 95% interval of their mean reaches each way."""
+    """How far the 95% interval of the samples' mean reaches each way."""
     return t_exceeded(min(len(samples) - 1, 100), 0.025) * float(samples.std(ddof=1)) / math.sqrt(len(samples))

@@ -14,9 +14,9 @@ from experiment import limits
 from experiment.arrays import Floats
 from experiment.calibration import LONGEST_STEP_S, MAX_ERROR, Figure
 
-_SPAN_S = 0.25  # in which the work is counted, about
-_ALIKE = 0.18  # how far a jump's pollers may be from the pace of the capacity trial's; two are a third from three
-_PACE_DOUBT = 0.01  # a climb is counted by other trials' figures: the pace of polling, or the overhead
+_SPAN_S = 0.25  # the approximate length of the spans in which work is counted
+_ALIKE = 0.18  # how far a jump's pace per poller may be from the capacity trial's; 2 pollers for 3 would be 0.33
+_PACE_DOUBT = 0.01  # a climb is scaled by other trials' figures (the polling rate or the overhead), which may be off
 _SEEN_S = 4  # a third poller must work for this long to be told from chance
 _MAX_THROTTLED = 0.02  # of a climb's invocations. Cold starts of many new pollers briefly take much concurrency.
 _MAX_WIDTH_S, _MAX_WIDTH = 2, 0.1  # of an interval, in seconds or as a share. A wider one gives only bounds.
@@ -36,10 +36,10 @@ def measure_scaler(readings: Readings) -> None:
 
 
 def _wait_for_a_poller(jump: Ran, readings: Readings, per_poller: float) -> float:
-    """From the jump until a third poller joined the two. It is infinite if none did.
+    """The seconds from the jump in traffic until a third poller joined the first two; infinite if none did.
 
     If that happens at the time u, then by the time t they have made r (2 t + max(0, t - u)) polls, and half a poll more
-    for each poller, since its first is at once. The u is taken with which that fits best.
+    for each poller, since its first poll is immediate (r is one poller's rate). The best-fitting u is returned.
     """
     if jump.seen.invocations.is_empty():
         return math.inf
@@ -58,7 +58,7 @@ def _wait_for_a_poller(jump: Ran, readings: Readings, per_poller: float) -> floa
 
 
 def _busy_span(climb: Ran, received: Floats) -> tuple[float, float]:
-    """From the first poll, for as long as the backlog stood."""
+    """The span from the first poll until the backlog was gone or the trial stopped."""
     assert climb.trial.kind == "spike"
     of_backlog = climb.seen.invocations["numbers"].list.first().to_numpy() < climb.trial.backlog
     last = received[of_backlog].max(initial=0)
@@ -66,7 +66,7 @@ def _busy_span(climb: Ran, received: Floats) -> tuple[float, float]:
 
 
 def _climb(readings: Readings, climb: Ran, per_poller: float, waits: Floats) -> None:
-    """A span holds whole polls of each poller, or its count would waver with their timing."""
+    """Measure the ramp and its steps. A span holds whole polls of each poller, or its count would waver with timing."""
     assert climb.trial.poller_range
     received = np.sort(unsorted := climb.received(readings.known))
     (start, end), width_s = _busy_span(climb, unsorted), math.ceil(_SPAN_S * per_poller) / per_poller
@@ -92,12 +92,12 @@ def _climb(readings: Readings, climb: Ran, per_poller: float, waits: Floats) -> 
         ramp = Figure(low=ramp.low)
     readings.add("ramp", ramp, times, pollers, stairs.levels)
     readings.add("scale_every", step, times, pollers, stairs.levels)
-    if not any(jump.seen.record.minimum_unseen for jump in readings.named(JUMP)):  # so idle pollers are counted
+    if not any(jump.seen.record.minimum_unseen for jump in readings.named(JUMP)):  # the metric counts idle pollers
         _scale_down(readings, climb, end, counted)
 
 
 def _ramp_and_step(stairs: Staircase, min_step_s: float) -> tuple[Figure, Figure]:
-    """One step alone gives bounds, on the assumption that AWS steps at least once a minute.
+    """The ramp and the period of its steps. One step alone gives only bounds, assuming at least a step a minute.
 
     A long period rests on one second step, which may be only the backlog's end. The jumps' waits can refute it.
     """
@@ -113,7 +113,7 @@ def _ramp_and_step(stairs: Staircase, min_step_s: float) -> tuple[Figure, Figure
 
 
 def _lag(readings: Readings, waits: Floats) -> None:
-    """Each wait is the lag, and then the wait for a step. An even scaler takes half a poller's time to add one."""
+    """Each wait is the lag plus the wait for a step or, with no steps, half the time it takes to add a poller."""
     known, step = readings.known, readings.found.get("scale_every")
     low, high = waits.min(), waits.max()
     if step and step.figure.value == 0:

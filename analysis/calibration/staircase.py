@@ -20,13 +20,13 @@ from experiment.behaviours import SCALER_TICK_S
 from experiment.calibration import MAX_ERROR
 
 _SMOOTH_S = SCALER_TICK_S  # the period that stands for no steps
-MIN_PERIOD_S, MAX_PERIOD_S = 0.75, 120  # of the others that are tried
+MIN_PERIOD_S, MAX_PERIOD_S = 0.75, 120  # the range of the other periods that are tried
 RESOLUTION_S = 0.3  # of the times that are tried, and so of those that are found
-_MAX_CLIMB_S = 130  # is fitted: two steps of a minute, and the time to see the second
+_MAX_CLIMB_S = 130  # at most this much is fitted: two steps of a minute, and the time to see the second
 _FULL = 0.97  # of the ceiling
 _SUDDEN_S = 2  # growth that is over so soon was a single step
 _FIRST_STEP_S = (-3, 1.5)  # around the moment at which growth shows; a slow scaler takes a while to add a whole unit
-_MIN_SPANS = 2.2  # in a period that can be seen: more than two (Nyquist)
+_MIN_SPANS = 2.2  # the fewest spans in a period that can be detected: more than two (Nyquist)
 _ONE_BY_ONE = 1.25  # units. Steps no larger than this are only the rounding of an even climb.
 _CHI_SQUARED = 12  # a candidate is plausible if its error exceeds the least by no more than this many points' worth
 _MISFIT_S, _MAX_MISFIT = 5, 0.08  # no mean over so long may stray from the fit by more than this share of the climb
@@ -36,16 +36,16 @@ _MISFIT_S, _MAX_MISFIT = 5, 0.08  # no mean over so long may stray from the fit 
 class Staircase:
     ramp: Interval
     period_s: Interval
-    first_step: float  # the units that it added
+    first_step: float  # the units that the first step added
     is_even: bool  # no steps can be told from the rounding to whole units, or from the spans' own rhythm
     is_saturated: bool  # the first step reached the ceiling, so its size is only a lower bound
     fits: bool  # whether the growth has this shape at all
-    min_ramp: float  # whatever its shape, it stayed above a straight line of this slope until it neared its top
+    min_ramp: float  # the growth stayed above a straight line of this slope until it neared its top
     levels: Floats  # fitted, for each span
 
     @property
     def has_one_step(self) -> bool:
-        """Then the period has no upper bound, and the ramp no lower one."""
+        """Whether only one step was seen. If so, the period has no upper bound, and the ramp no lower one."""
         return self.is_saturated or self.period_s.high >= MAX_PERIOD_S
 
 

@@ -20,8 +20,8 @@ DEFAULT_CLIMB, TEST = "climb in default mode", "test spike"
 # a hundred pollers can be watched within a default account, and their number can be read from the rate of work.
 _TICKS: dict[str, Any] = {"size": "100B", "duration": "1ms", "batch": 1}
 _JUMP_RATE = 150  # messages a second: five times what the three pollers of a jump are documented to deliver
-_TEST_EPS, _TEST_BATCH, _TEST_MIN_POLLERS = 15, 3, 3  # of each poller in the test spike, unless it polls too slowly
-_DEFAULT_MODE_SHARE = 0.7  # of the run's concurrency, at most, so that some is left for the test spike beside it
+_TEST_EPS, _TEST_BATCH, _TEST_MIN_POLLERS = 15, 3, 3  # the test spike's EPS is per poller, and lower if polls are slow
+_DEFAULT_MODE_SHARE = 0.7  # the most of the run's concurrency for default mode's climb; the test spike runs beside it
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Design:
     # These fall at different points of a minute, and also of 5, 15 and 30 seconds.
     jump_delays_s: tuple[float, ...] = (0, 18.75, 37.5, 56.25)
     jump_s: int = 40  # of sending
-    jump_wait_s: int = 60  # after that, for a scaler that steps once a minute
+    jump_wait_s: int = 60  # the wait after the sending, for a scaler that steps once a minute
     # The climb's pollers are most of the cost. This many show two steps of the 100 a minute that AWS documents.
     climb_pollers: int = 140
     climb_messages: int = 90_000
@@ -48,7 +48,7 @@ class Design:
 
     @staticmethod
     def of(*, short: bool) -> "Design":
-        """A short one is for a rehearsal in real time. It sees only a scaler that reacts within a few seconds."""
+        """A short design is for a rehearsal in real time. It sees only a scaler that reacts within a few seconds."""
         return Design(12, 3, 12, (), (0,), 4, 8, 20, 3000, 25, 40, 40, 12, 10) if short else Design()
 
     def first_round(self) -> list[Trial]:
@@ -67,7 +67,7 @@ class Design:
         ]
 
     def _cold(self) -> dict[str, Any]:
-        """Five messages each start an environment, since the earlier ones are still busy. Five more find them warm."""
+        """Five messages each start an execution environment, as the earlier ones are busy. Five more find them warm."""
         five = _hold(2, limits.DEFAULT_MODE_START / 2)
         return _TICKS | {"duration": "4s", "reserved_concurrency": 6, "profile": [five, _hold(0, 6), five]}
 
@@ -79,7 +79,7 @@ class Design:
         return {name: keys | mode for name, mode in modes.items() if profile}
 
     def _jumps(self) -> dict[str, dict[str, Any]]:
-        """Each has a mapping of its own, so that none has to wait for a scale-down."""
+        """Each jump has a mapping of its own, so that none has to wait for a scale-down."""
         keys = _TICKS | {"min_pollers": 2, "max_pollers": 3, "drain": f"{self.jump_wait_s}s"}
         return {
             f"{JUMP} {number}": keys | {"profile": [_hold(0, delay_s), _hold(_JUMP_RATE, self.jump_s)]}
@@ -92,7 +92,7 @@ class Design:
         return _TICKS | keys | {"backlog": self.climb_messages, "profile": quiet, "drain": "2s"}
 
     def second_round(self, found: Behaviours, concurrency: int, max_pollers: int) -> list[Trial]:
-        """Together they take at most that concurrency. The test spike comes last."""
+        """The second round's trials, which together take at most `concurrency`. The test spike comes last."""
         step_s = math.ceil(found.scale_every)
         # Default mode's climb must hold a few of the scaler's steps.
         wanted = self.default_mode_concurrency + 3 * step_s * limits.DEFAULT_MODE_CONCURRENCY_PER_MINUTE // 60
@@ -103,14 +103,14 @@ class Design:
         return [climb, self._test(found, max(pollers, _TEST_MIN_POLLERS), concurrency - cap)]
 
     def _test(self, found: Behaviours, pollers: int, concurrency: int) -> Spike:
-        """Unlike every fitted trial, it has a baseline, mixed sizes and durations, and slots that limit a climb.
+        """Unlike the fitted trials, the test spike has a baseline, mixed sizes and durations, and a slot-limited climb.
 
         Its surge is a little more than MaximumPollers can deliver, so its ages depend on the poller and on the scaler.
         """
         fill = min(_TEST_BATCH, found.fill)
         eps = min(_TEST_EPS, 0.6 * found.polls * fill)
         mean_ms = max(20, round(1000 * (found.slots * fill / eps - found.overhead)))
-        # In pollers' worth. The baseline takes half of the slots even if each batch holds only one message.
+        # The rates are in pollers. The baseline takes half of the slots even if each batch holds only one message.
         rates = (_TEST_MIN_POLLERS / 2 / fill, 1.1 * pollers, pollers / 2)
         seconds = (self.surge_s / 4, self.surge_s, self.surge_s / 2)
         keys = {

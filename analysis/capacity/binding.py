@@ -19,10 +19,10 @@ DOCUMENTED: dict[PollerLimit, float] = {
     "bandwidth": limits.POLLER_BYTES_PER_S,
 }
 AT_LIMIT = 0.05  # a use this close to a documented limit is said to have reached it
-SAME = 0.01  # two rates this close are one
+SAME = 0.01  # two rates this close count as equal
 NEAR = 0.9  # anything below this share is clearly less
-UNEVEN = 0.25  # how far starts stray from an even pace, in gaps between one poller's starts
-PROMPT = 3  # how many times closer starts keep to the ends before them than to an even pace
+UNEVEN = 0.25  # starts are uneven if they stray from an even pace by this share of a poller's gap between starts
+PROMPT = 3  # starts are prompt if they keep this many times closer to the previous ends than to an even pace
 
 
 class ValidTrial(NamedTuple):
@@ -55,7 +55,7 @@ class ValidTrial(NamedTuple):
 
     @property
     def is_rounded_up(self) -> bool:
-        """Whether the formula's rounding puts it clearly above what the documented limits allow."""
+        """Whether rounding up puts the formula's figure clearly above what the documented limits allow."""
         return self.result.predicted.limits < NEAR * self.result.predicted.formula
 
     def is_at_documented(self, limit: PollerLimit) -> bool:
@@ -68,9 +68,9 @@ def measured_of(trial: Capacity, result: CapacityResult) -> ValidTrial | None:
 
 
 def slots_bind(trial: Capacity, seen: Observed, inside: Flags) -> bool:
-    """Whether one trial shows it alone, in the invocations that are `inside` its window.
+    """Whether the invocations `inside` this trial's window show, by themselves, that concurrency was the limit.
 
-    Slots that bind are hardly ever idle. So are the many that a rate limit keeps going for a slow function, but a rate
+    If slots are the limit, they are hardly ever idle. That is also true of a slow function under a rate limit, but that
     limit keeps starts to an even pace, while a slot starts again as soon as it is free. Where both hold, as with one
     slot and a fixed duration, the trial cannot tell.
     """
@@ -90,9 +90,9 @@ def slots_bind(trial: Capacity, seen: Observed, inside: Flags) -> bool:
 
 
 def binding_limits(trials: Sequence[ValidTrial]) -> list[PollerLimit | None]:
-    """A limit is named if it is the only one left, or if the trial ran at the value that another trial proved it has.
+    """Name each trial's limit, if it is the only one left, or if the trial ran at a value that another trial proved.
 
-    None: the data cannot tell. That a use equals a documented limit proves nothing, as another limit can give the same.
+    None if the data cannot tell. Matching a documented limit proves nothing, as another limit can give the same rate.
     """
     alone = [_only_limit_left(trial, trials) for trial in trials]
     proven = [(limit, trial) for limit, trial in zip(alone, trials, strict=True) if limit]
@@ -100,7 +100,7 @@ def binding_limits(trials: Sequence[ValidTrial]) -> list[PollerLimit | None]:
 
 
 def _only_limit_left(trial: ValidTrial, trials: Sequence[ValidTrial]) -> PollerLimit | None:
-    """A limit is ruled out when another trial shows that it allows clearly more. Few FIFO groups never are."""
+    """A limit is ruled out if another trial shows it allows clearly more. A shortage of FIFO groups never is."""
     left = [
         limit for limit in DOCUMENTED if all(trial.eps.high >= NEAR * _allowed(limit, trial, other) for other in trials)
     ]
@@ -115,7 +115,7 @@ def _proven_limit_reached(trial: ValidTrial, proven: Sequence[tuple[PollerLimit,
 
 
 def _allowed(limit: PollerLimit, trial: ValidTrial, other: ValidTrial) -> float:
-    """The events a second that a limit allows `trial` at the least, going by what `other` used of it."""
+    """The fewest events a second that a limit allows `trial`, judging by how much of it `other` used."""
     if limit == "bandwidth":
         return other.used[limit] / trial.trial.mean_size
     if limit == "polls":
@@ -124,6 +124,6 @@ def _allowed(limit: PollerLimit, trial: ValidTrial, other: ValidTrial) -> float:
     pace = other.eps.value / other.fill  # invocations a second
     idle = max(0, other.concurrency / pace - other.held_s)
     invocations = other.concurrency / (trial.held_s + trial.trial.batch_window_s + idle)
-    # Unless all of them were seen at work, there may be more slots, each idle for longer. A shorter function would then
+    # Unless all slots were seen at work, there may be more of them, each idle for longer. A shorter function would then
     # gain next to nothing.
     return trial.fill * (invocations if other.result.binding_limit == "concurrency" else min(invocations, pace))

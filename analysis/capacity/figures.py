@@ -23,8 +23,8 @@ from experiment.plan.trial import ENOUGH_WINDOW_S, Capacity
 MIN_WINDOW_SHARE = 0.75
 MIN_CYCLES = 3
 MAX_MARGIN = 0.2  # of an interval, each way, as a share of its figure
-POLLER_TOLERANCE = 0.05  # of many pollers; of a few, half a poller
-_COLD_START_S = 1  # assumed at most, besides the function's own init
+POLLER_TOLERANCE = 0.05  # as a share of the pollers, but never less than half a poller
+_COLD_START_S = 1  # the longest cold start assumed, besides the function's own init
 
 
 class NoFigure(Enum):
@@ -46,7 +46,7 @@ class Stretch(NamedTuple):
     start: float
     end: float
     ran_dry: bool  # at any time in the trial
-    silent_s: float = 0  # for how long before they were stopped the pollers had left a deep backlog alone
+    silent_s: float = 0  # how long the pollers had taken nothing from a deep backlog when the trial stopped
 
     @property
     def seconds(self) -> float:
@@ -54,7 +54,7 @@ class Stretch(NamedTuple):
 
 
 class ImpliedPollers(NamedTuple):
-    """What the invocations show of the pollers, for want of ProvisionedPollers."""
+    """What the invocations show about the pollers, for use when ProvisionedPollers cannot tell."""
 
     peak_concurrency: int
     needed: float  # pollers at the documented limits, to do what was done
@@ -93,7 +93,7 @@ class CapacityFacts(Facts):
 
     @cached_property
     def stretch(self) -> Stretch:
-        """Deep is a full batch waiting for every slot. The backlog is lowest at starts, so only they are tried."""
+        """A backlog is deep if a full batch waits for every slot. It is lowest at starts, so only those are checked."""
         trial, seen = self.trial, self.seen
         # Deletion is not instant, and pollers that stop one by one would look like a falling rate.
         starts = seen.starts[: max(1, np.searchsorted(seen.starts, seen.record.stopped_at or np.inf, "right"))]
@@ -107,7 +107,7 @@ class CapacityFacts(Facts):
 
     @cached_property
     def plateau(self) -> Plateau:
-        """The best that the stretch has. It is a figure only if `no_figure` is None."""
+        """The steadiest rate within the stretch. It counts as a figure only if `no_figure` is None."""
         seen, stretch, turn = self.seen, self.stretch, self._turn_s
         return find_plateau(_curves(self.trial, seen, turn), seen.starts, (stretch.start, stretch.end), turn)
 
@@ -121,7 +121,7 @@ class CapacityFacts(Facts):
         peak = int(self.seen.running[inside].max(initial=0))
         needed = _pollers_needed(trial, self.seen, inside, peak)
         as_documented = abs(needed - trial.pollers) < max(0.5, POLLER_TOLERANCE * trial.pollers)
-        # One invocation for each poller is a reading of AWS's guide, but ten such look like one poller as documented.
+        # One invocation per poller is one reading of AWS's guide, but ten such pollers look like one documented poller.
         one_each = peak == trial.pollers < (trial.groups or np.inf) and needed < 1 - POLLER_TOLERANCE
         return ImpliedPollers(peak, needed, as_asked=as_documented or one_each)
 
@@ -132,7 +132,7 @@ class CapacityFacts(Facts):
         if self.no_figure or minutes.is_between(*self.span).any() or self.implied_pollers.as_asked:
             return False
         trial, seen, before = self.trial, self.seen, self.seen.starts < self.plateau.start
-        if slots_bind(trial, seen, self._started_in(self.span)):  # then lucky durations move the rate, but not this
+        if slots_bind(trial, seen, self._started_in(self.span)):  # luck in durations moves the rate, not concurrency
             return bool(seen.running[before].max(initial=0) > (1 + MAX_DRIFT) * self.implied_pollers.peak_concurrency)
         # A steady rate may be ahead of its time by one turn, and by what gathered during the first cold start.
         ahead_s = self._turn_s + trial.init + _COLD_START_S
@@ -192,13 +192,13 @@ class CapacityFacts(Facts):
 
 
 def _silence(trial: Capacity, starts: Floats, stopped_at: float | None) -> float:
-    """From the last start to the stop; 0 if that is no longer than a pause of working pollers could be."""
+    """The seconds from the last start to the trial's stop; 0 if working pollers could have paused for that long."""
     silence = float(stopped_at - starts[-1]) if stopped_at else 0
     return silence if silence > np.diff(starts).max(initial=0) + trial.cycle_s + 2 * CLOCK_ERROR_S else 0
 
 
 def _curves(trial: Capacity, seen: Observed, turn: float) -> list[DoneBy]:
-    """The plain curve; and with a spread of durations, where a lucky draw finishes more, one without that luck.
+    """The curve of messages done. If durations vary, a second curve takes out the luck of drawing short ones.
 
     A message that is delivered twice counts twice: each time it took a poll, its bytes and a place in a batch.
 

@@ -18,7 +18,7 @@ from experiment.arrays import Floats
 
 DoneBy = Callable[[Floats], Floats]  # messages done by each time
 
-STEPS = 1200  # of the grid over the span
+STEPS = 1200  # in the time grid that covers the measured span
 MIN_BLOCKS, MAX_BLOCKS = 3, 10
 MIN_MARGIN = 0.005  # no interval is narrower, each way...
 FEW_INVOCATIONS = 50  # ...and with fewer invocations than this, that floor rises in proportion
@@ -31,7 +31,7 @@ class Plateau:
     start: float
     end: float
     rate: Interval  # messages a second
-    drift: float | None  # if it had not settled, the rate's change over the window, as a share of its peak
+    drift: float | None  # None if the rate settled; else its change over the window, as a share of its peak
 
     @property
     def seconds(self) -> float:
@@ -59,7 +59,7 @@ def progress(starts: Floats, ends: Floats, messages: Floats) -> DoneBy:
 
 
 def find_plateau(curves: Sequence[DoneBy], starts: Floats, span: Span, turn: float) -> Plateau:
-    """`curves` have the same long-run slope, and the steadiest is used."""
+    """Find the settled rate in `span`. The `curves` all have the same long-run slope, and the steadiest is used."""
     times = np.linspace(*span, STEPS + 1)
     step = (span[1] - span[0]) / STEPS
     done = min((curve(times) for curve in curves), key=lambda done: _roughness(done).min())
@@ -89,7 +89,7 @@ def _roughness(done: Floats) -> Floats:
 
 
 def _period(done: Floats) -> int:
-    """A rhythm's roughness dips at its period, and that of noise grows with the lag: take the first good dip."""
+    """The rhythm's period: the first lag with a good dip in roughness. The roughness of noise only grows with lag."""
     roughness = _roughness(done)
     return _LAGS[int(np.argmax(roughness <= 2 * roughness.min()))]
 
@@ -106,7 +106,7 @@ def _settled_from(rates: Floats, memory: float, latest: float) -> int:
 
 
 def _margin(rates: Floats, memory: float) -> float:
-    """Half the t-interval over consecutive blocks, or over half as many if that is wider, as slow wander makes it."""
+    """Half the t-interval over consecutive blocks, or over half as many if that is wider, as when the rate wanders."""
     blocks = _block_count(rates, memory)
     return max(_block_margin(rates, count, memory) for count in {blocks, max(MIN_BLOCKS, blocks // 2)})
 
@@ -138,7 +138,7 @@ def _has_trend(blocks: Floats) -> bool:
 
 
 def _ends_off_level(blocks: Floats) -> bool:
-    """A change too late to fill the blocks of a step: the last block, against the scatter of the first two thirds."""
+    """Whether the last block strays from the first two thirds by more than chance: a change too late to fit a step."""
     level = blocks[: len(blocks) * 2 // 3]
     by_chance = t_exceeded(len(level) - 1, DRIFT_CHANCE) * level.std(ddof=1) * np.sqrt(1 + 1 / len(level))
     return bool(abs(blocks[-1] - level.mean()) > max(by_chance, MAX_DRIFT * level.mean()))

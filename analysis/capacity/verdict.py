@@ -12,7 +12,7 @@ FIT_FACTOR = 2  # a measurement fits a prediction within this factor, either way
 
 
 class Readings(NamedTuple):
-    """The lowest and the highest rate that each reading lets one expect. The highest is as printed: rounded up."""
+    """The lowest and the highest rate that each reading predicts. The highest is rounded up, as in AWS's guide."""
 
     formula: tuple[float, float]
     example: tuple[float, float]
@@ -28,7 +28,7 @@ def readings_of(trial: Capacity) -> Readings:
 
 
 def votes(trial: Capacity) -> bool:
-    """Only where no measurement could fit both readings."""
+    """Whether the trial counts towards the verdict, which it does only if no measurement could fit both readings."""
     readings = readings_of(trial)
     apart = min(readings.formula) >= FIT_FACTOR**2 * max(readings.example)
     return apart and trial.per_message.high == 0 and not has_few_groups(trial) and not trial.may_fail
@@ -44,7 +44,7 @@ def fits(eps: Interval, *expected: float) -> bool:
 
 
 def misses(eps: Interval, *expected: float) -> bool:
-    """An interval across the edge neither fits nor misses."""
+    """Whether the whole interval lies outside the expected range. One that crosses the edge neither fits nor misses."""
     return eps.high < min(expected) / FIT_FACTOR or eps.low > max(expected) * FIT_FACTOR
 
 
@@ -57,7 +57,7 @@ def reading(eps: Interval, readings: Readings) -> Verdict:
 
 
 def verdict_of(trials: Sequence[CapacityResult]) -> Verdict | None:
-    """An invalid voter might have disagreed, so it leaves only `neither`, which no further vote could undo."""
+    """An invalid voter might have disagreed, so it makes any verdict inconclusive but `neither`, which is final."""
     readings: set[Verdict] = {trial.reading or "inconclusive" for trial in trials if trial.votes}
     if not readings:
         return None

@@ -17,10 +17,10 @@ from experiment.plan.slo import Slo
 AGE_ROOM = 0.05
 AGE_ROOM_S = 0.125
 
-DEFAULT_MODE_FIGURE = 1  # among recommended minimums: below the lowest, and with a logarithm
+DEFAULT_MODE_FIGURE = 1  # default mode as a minimum: below any real one, but above 0 so that it has a logarithm
 
 _MORE_IS_BETTER = {"eps_per_poller", "processed_share", *MORE_IS_BETTER}
-_OF_A_POLLER = {"eps_per_poller", "slots", "polls", "bandwidth", "fill"}  # which decide the verdict
+_OF_A_POLLER = {"eps_per_poller", "slots", "polls", "bandwidth", "fill"}  # these measures decide the verdict
 # Smaller changes of these times move no answer, however large a share of the time they are.
 _TIME_ROOM_S = {"overhead": 0.005, "cold_start": 0.05, "disorder": 0.25, "scale_lag": 0.5, "scale_every": 0.5}
 _MIN_VALUE = 1e-4  # stands for zero, which has no logarithm
@@ -64,7 +64,7 @@ def _changes(earlier: list[PastRun], last: PastRun, tolerance: float) -> list[Ch
 
 
 def _verdict_change(earlier: list[PastRun], last: PastRun, changes: list[Change]) -> VerdictChange | None:
-    """Against the commonest clear verdict among the runs in which the same trials voted; of equals, the latest."""
+    """Compare with the commonest clear verdict of the runs in which the same trials voted. The latest breaks a tie."""
     after, voters = last.result.verdict, _voters(last)
     verdicts = [run.result.verdict for run in reversed(earlier) if _voters(run) == voters]
     clear = [verdict for verdict in verdicts if verdict and verdict != "inconclusive"]
@@ -93,7 +93,7 @@ def figures_of(run: PastRun, key: str) -> dict[Measure, Figure]:
 
 
 def _behaviours(calibration: Calibration) -> dict[Measure, Figure]:
-    """One that is only bounded counts at its worse bound, so that losing its value is noticed too."""
+    """A behaviour that has only bounds counts at its worse bound, so that losing its value is noticed too."""
     found = {}
     for key, figure in calibration.behaviours.items():
         numbers = figure.numbers
@@ -104,7 +104,7 @@ def _behaviours(calibration: Calibration) -> dict[Measure, Figure]:
 
 
 def _search_figures(result: Result) -> dict[Measure, Figure]:
-    """Two searches of one system may end a bracket's width apart, so each is given half of one either way."""
+    """Two searches of one system may end a bracket's width apart, so each answer gets half that width either way."""
     if result.exit == Exit.INVALID:
         return {}
     if result.recommended is None:
@@ -159,7 +159,7 @@ def _change(
     known = [figure for figure in before if figure]
     usual = without_outliers(known)
     enough = len(known) >= ENOUGH_RUNS
-    # No noise loses messages, or changes a limit that was counted exactly.
+    # Noise cannot explain lost messages, or a change in a limit that was counted exactly.
     always_whole = measure == "processed_share" and all(figure.value >= 1 for figure in usual)
     is_exact = measure in ("slots", "fill") and all(figure.low == figure.high for figure in (*usual, last))
     centre, low, high = noise_band(

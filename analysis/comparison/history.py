@@ -24,9 +24,9 @@ class PastRun:
 
     @cached_property
     def trials(self) -> dict[str, list[TrialResult]]:
-        """By `workload_key`. A search's trials differ from week to week, so they are all under its `search_key`.
+        """The trials by `workload_key`. A search's differ from run to run, so they are all under its `search_key`.
 
-        A calibration's are under its name, since it is their behaviours that are compared.
+        A calibration's trials are all under one name, since only the behaviours that they measure are compared.
         """
         if self.result.calibration:
             return {CALIBRATION_NAME: self.result.trials}
@@ -58,7 +58,7 @@ class History:
 
     @classmethod
     def read(cls, paths: list[Path]) -> Self:
-        """A run given twice would pass for two that agree, and shrink the noise."""
+        """Duplicates are dropped: a run given twice would pass for two that agree, and shrink the noise."""
         *given, last = read_runs(paths)
         require_comparable(given, str(last.path), last.result.evidence, set(last.trials))
         kept: list[PastRun] = []
@@ -78,7 +78,7 @@ def workload_key(settings: dict[str, Any]) -> str:
 
 
 def search_key(settings: dict[str, Any]) -> str:
-    """Its answer depends on the SLO too."""
+    """The key by which searches match: the SLO, and the workload without the scaling that a search varies."""
     return f"{settings['slo']} {workload_key({key: settings[key] for key in settings.keys() - _SCALING})}"
 
 

@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 from analysis.student import t_exceeded
 
-ENOUGH_RUNS = 8  # to take the noise from the runs alone
+ENOUGH_RUNS = 8  # with this many runs, the noise can be estimated from the runs alone
 ASSUMED_NOISE = 0.02  # the standard deviation from run to run, until the runs show their own
 _ASSUMED_RUNS = 12  # the assumption weighs as much as this many runs
 
-# The chance that noise alone carries any figure of a comparison past its bound on the bad side: when the noise is near
-# the assumed one, and whatever it is once there are enough runs.
+# The chance that noise alone carries any figure of a comparison past its bound on the bad side. The first holds if the
+# noise is near the assumed noise. The second holds for any noise, once there are enough runs.
 _FALSE_ALARM = 0.01
 _MAX_FALSE_ALARM = 0.05
-# An outlier is further from the median than both of these. One bad week must not blind the weeks after it.
+# An outlier is further from the median than both of these. One bad run must not hide later regressions.
 _OUTLIER_DEVIATIONS = 5 * 1.4826  # five standard deviations, in median absolute deviations
 _OUTLIER_RATIO = 1.1
 
 
 class Figure(NamedTuple):
-    """A value, with the doubt about it: one run's own, or the noise around the mean of several."""
+    """A value with its interval: either one run's own, or the noise around the mean of several runs."""
 
     value: float
     low: float

@@ -29,8 +29,8 @@ class Change(Finding):
     before: float  # the earlier runs' geometric mean
     after: float
     change: float
-    low: float  # from here...
-    high: float  # ...to here, `after` is within the noise or the tolerance
+    low: float  # between `low` and `high`, `after` is within the noise or the tolerance
+    high: float
     noise: Literal["history", "assumed"]
     outliers: int  # earlier figures that were left out
     drift: float | None  # from the first run to the last, if that is beyond both the noise and the tolerance
@@ -49,7 +49,7 @@ class VerdictChange(Finding):
 
 
 class Differences(Finding):
-    """The numbers, to which a `Comparison` adds the words."""
+    """A comparison's numbers. `Comparison` adds the sentences."""
 
     format: int = FORMAT
     evidence: Evidence
@@ -64,7 +64,7 @@ class Differences(Finding):
 
     @property
     def exit(self) -> Exit:
-        # Nothing can be compared only when every earlier figure came from an invalid trial.
+        # There are no changes to report only if every earlier figure came from an invalid trial.
         if self.invalid or not self.changes:
             return Exit.INVALID
         return Exit.MISSED if self.having("regression") else Exit.PASSED

@@ -19,8 +19,9 @@ from experiment import limits
 from experiment.infrastructure.mapping import FoundMapping
 from experiment.plan.slo import Slo
 
-# Why it misses. `ramp`: capacity reaches the peak too late. `ceiling`: it never does. `function`: late with no backlog.
-# `groups`, `delay`, `retries` and `cold_starts`: they hold it back. `cap`: it can exceed the plan's cap.
+# Why a deployment misses. `ramp`: capacity reaches the peak too late. `ceiling`: capacity never reaches the peak.
+# `function`: messages are late with no backlog. `cap`: the concurrency can exceed the plan's cap.
+# `groups`, `delay`, `retries` and `cold_starts`: the thing named makes messages late.
 MissCause = Literal[
     Rule, "ceiling", "throttles", "function", "ramp", "groups", "delay", "retries", "cold_starts", "cap"
 ]
@@ -63,7 +64,7 @@ class Gate:
         return verdict._replace(cause=verdict.cause or "cap", above_cap=above_cap) if above_cap else verdict
 
     def explained(self, deployment: Deployment) -> Judgement:
-        """The verdict, with a miss put down to the first thing that it would pass without."""
+        """The verdict, with a miss blamed on the first cause without which the deployment would pass."""
         verdict = self.verdict(deployment)
         if verdict.tried or not verdict.prediction or verdict.cause not in ("function", "ramp", "ceiling", "groups"):
             return verdict
@@ -88,7 +89,7 @@ class Gate:
         return verdict
 
     def trial_for(self, deployment: Deployment) -> TriedDeployment | None:
-        """The one that speaks for it, if any does."""
+        """The trial whose outcome applies to this deployment, if there is one."""
         alike = (
             one
             for one in self.scenario.tried
@@ -97,7 +98,7 @@ class Gate:
         return deciding(alike, deployment.setting)
 
     def _conditions(self, deployment: Deployment) -> tuple[object, ...]:
-        """All but its scaling that bears on a consumer's ages. A trial speaks only for those that share it."""
+        """Everything but scaling that affects the ages. A trial applies only to deployments that share all of it."""
         workload = self.scenario.consumer.workload
         timeouts = timeout_share(deployment.applied_to(self.scenario.consumer))
         reserved = deployment.reserved_concurrency
@@ -107,7 +108,7 @@ class Gate:
         return reserved, deployment.fifo, deployment.delay_s, timeouts, retries, reserved and deployment.max_receives
 
     def nearest(self, deployment: Deployment, planned: Deployment) -> Judgement | None:
-        """The first that passes, from the least change to the greatest. `planned` gives other values to try."""
+        """The least changed deployment that passes. `planned` gives other values to try."""
         starts = [
             self._within_cap(start)
             if concurrency_above_cap(start.applied_to(self.scenario.consumer), self.scenario.cap)
@@ -123,7 +124,7 @@ class Gate:
         return next((verdict for verdict in verdicts if verdict.cause is None), None)
 
     def _starts(self, deployment: Deployment, planned: Deployment) -> Iterator[Deployment]:
-        """With the plan's batching, as it is, with each value of the function and queue eased, and with all of them."""
+        """Deployments to start from, with and without the plan's batching: as is, each value eased, and all eased."""
         workload, cause = self.scenario.consumer.workload, self.verdict(deployment).cause
         batching = {"batch": planned.setting.batch, "batch_window": planned.setting.batch_window_s}
         eased: dict[str, Any] = {"delay_s": min(deployment.delay_s, planned.delay_s)}
@@ -168,7 +169,7 @@ class Gate:
                 rescaled = _with_setting(deployment, capped(ranking.scenario, found).prediction.consumer)
                 yield rescaled
                 yield from self._more_reserved(rescaled)
-        # Where the model finds none, a trial may have.
+        # Where the model finds no passing setting, a trial may have found one.
         yield from (deployment._replace(setting=one.deployment.setting) for one in self.scenario.tried if one.met)
 
     def _more_reserved(self, deployment: Deployment) -> Iterator[Deployment]:
@@ -177,7 +178,7 @@ class Gate:
             yield from self._least(deployment, "reserved_concurrency", reserved, most)
 
     def _least(self, deployment: Deployment, key: str, now: int, most: int) -> Iterator[Deployment]:
-        """With the lowest higher value of that key that passes, if the highest does. Trials outrank the model."""
+        """Raise `key` to the model's lowest passing value, or to values from trials, which outrank the model."""
         numbers = range(now + 1, most + 1)
         found = lowest_that_passes(numbers, lambda n: self._predict(deployment.changed(**{key: n})), Goal.CAUTIOUS)
         tried = [getattr(one.deployment.setting, key, None) for one in self.scenario.tried]

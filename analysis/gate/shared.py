@@ -25,13 +25,13 @@ class Demand(NamedTuple):
     reserved: int | None
     planned_reserved: int | None  # what the function had when the plan was written
     peak: int  # the invocations that it runs at once at its peak
-    most: int  # and that its setting allows
+    most: int  # the most invocations at once that its setting allows
     table: SizeTable
     account_limit: int | None
 
 
 class Reserved(NamedTuple):
-    """A function of the infrastructure code."""
+    """A function's reserved concurrency, as the infrastructure code declares it."""
 
     function: str
     region: str
@@ -47,7 +47,7 @@ class Use(NamedTuple):
     code: SharedCode
     name: str  # of the Region, the function or the database
     parts: dict[str, float]  # by plan, or for reservations by function; the empty name is for functions elsewhere
-    allowed: float | None  # None: nothing says
+    allowed: float | None  # None if no limit is stated
     quota: Quota | None = None  # the account's concurrency, or the database's connections
 
     @property
@@ -60,7 +60,7 @@ class Use(NamedTuple):
 
 
 def concurrency_of(verdict: Judgement, scenario: Scenario) -> tuple[int, int]:
-    """At its peak, in a likely run; and the most that its setting allows."""
+    """The consumer's concurrency at its peak in a likely run, and the most that its setting allows."""
     deployment, prediction = verdict.deployment, verdict.prediction
     if not deployment.enabled or deployment.reserved_concurrency == 0:
         return 0, 0
@@ -81,7 +81,7 @@ def shared_uses(
     *,
     together: bool,
 ) -> Iterator[Use]:
-    """What names no Region may be deployed to any, and so counts in each.
+    """The use of each shared limit. Anything that names no Region may be deployed to any, and so counts in each.
 
     `before` is what `--base` declares. `together` means that the peaks may coincide.
     """
@@ -160,7 +160,7 @@ def _database(demands: Sequence[Demand]) -> Use:
 
 
 def _one_for_each_mapping(demands: Iterable[Demand], size: Callable[[Demand], float]) -> list[Demand]:
-    """The largest first."""
+    """The largest demand for each mapping, sorted with the largest first."""
     largest = (max(plans, key=size) for plans in _grouped(demands, lambda one: one.mapping).values())
     return sorted(largest, key=size, reverse=True)
 

@@ -26,7 +26,7 @@ class Validity:
 
 @dataclass
 class Facts(ABC):
-    """Each is worked out when it is first asked for. A kind of trial adds its own, and turns them into its result."""
+    """An attempt's facts, each worked out on first use. Each kind of trial adds its own, and builds its result."""
 
     trial: Trial
     seen: Observed
@@ -34,11 +34,11 @@ class Facts(ABC):
 
     @abstractmethod
     def result(self, validity: Validity) -> TrialResult:
-        """With no measured figure, if `validity` has a problem."""
+        """The trial's result. It has no measured figure if `validity` has a problem."""
 
     @abstractmethod
     def timeline(self) -> pl.DataFrame:
-        """With the columns of `timeline.SCHEMA`."""
+        """The trial second by second, with the columns of `timeline.SCHEMA`."""
 
     @property
     def complete(self) -> bool:
@@ -55,13 +55,13 @@ class Facts(ABC):
 
     @property
     def sending_problems(self) -> tuple[Problem, ...]:
-        """Those that matter: a backlog has no schedule to keep."""
+        """The generator's problems that affect this trial. Falling behind does not if the load has no schedule."""
         sending = self.seen.record.sending
         return sending.problems if sending and (sending.failed or self.trial.paced) else ()
 
     @property
     def load_ran(self) -> bool:
-        """To its end, as planned."""
+        """Whether the load ran to its end as planned, and its data is complete."""
         faults = self.seen.damaged or self.seen.record.failure or self.unapplied or self.sending_problems
         return self.complete and not faults
 
@@ -74,7 +74,7 @@ class Facts(ABC):
     def pollers(self) -> tuple[int, int] | None:
         """The lowest and the highest ProvisionedPollers in `span`, or None without the metric.
 
-        A minute that holds the mapping's start or end may show fewer, so it counts only for want of a whole one.
+        A minute that holds the mapping's start or end may show fewer, so it counts only if no whole minute exists.
         """
         start, end = self.span
         counts = self.seen.pollers_between(start + 60, end - 60) or self.seen.pollers_between(start, end)

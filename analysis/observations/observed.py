@@ -15,7 +15,7 @@ from experiment.store.folder import AttemptRecord
 
 Span = tuple[float, float]  # a start and an end
 
-CLOCK_ERROR_S = 1  # of the times in an attempt's record
+CLOCK_ERROR_S = 1  # how far the times in an attempt's record may be off
 MAX_NUMBER = 2**28  # beyond any trial's count; it bounds the memory that a stray message can take
 
 
@@ -28,7 +28,7 @@ class Observed:
     metrics: pl.DataFrame = field(default_factory=tables.METRICS.schema.to_frame)
     dead_letters: pl.DataFrame = field(default_factory=tables.DEAD_LETTERS.schema.to_frame)
     sends: pl.DataFrame = field(default_factory=tables.SENDS.schema.to_frame)
-    damaged: tuple[str, ...] = ()  # the files of tables that stand empty here, for they could not be trusted
+    damaged: tuple[str, ...] = ()  # the files that could not be trusted, whose tables are left empty here
 
     def __post_init__(self) -> None:
         self.invocations = tables.INVOCATIONS.whole(self.invocations)
@@ -75,17 +75,17 @@ class Observed:
 
     @property
     def planned_errors(self) -> int:
-        """Invocations that logged that they were about to fail whole, as the workload asks."""
+        """The invocations that logged that they were about to fail as a whole, as the workload asks."""
         return self.invocations["error"].count()
 
     @property
     def unplanned_errors(self) -> int:
-        """The rest of Lambda's Errors. They log no line."""
+        """The count in Lambda's Errors metric beyond the planned errors. These invocations log no line."""
         return max(0, (self.total("Errors") or 0) - self.planned_errors)
 
     @property
     def as_delivered(self) -> "Observed":
-        """As if nothing had failed, so that `fresh` and `first` are of each message's first delivery."""
+        """These tables as if nothing had failed, so that `fresh` and `first` describe each message's first delivery."""
         return self._without_failures if len(self._failed) else self
 
     @property
@@ -121,7 +121,7 @@ class Observed:
 
     @cached_property
     def messages(self) -> Messages:
-        """Whatever was sent and not seen again is `missing` here."""
+        """The message counts. Any message that was sent and not seen again counts as `missing` here."""
         processed = int(self.fresh.sum())
         dead = self.dead_letters["number"].unique()
         dead_lettered = len(dead) - int(self.first("numbers").is_in(dead.implode()).sum()) if len(dead) else 0
@@ -144,7 +144,7 @@ class Observed:
         return self.metrics.filter(pl.col("metric") == metric).sort("minute")
 
     def total(self, metric: str) -> int | None:
-        """None for an empty series, which means unknown."""
+        """The metric's sum, or None for an empty series, which means unknown."""
         values = self.series(metric)["value"]
         return round(values.sum()) if len(values) else None
 
@@ -160,7 +160,7 @@ class Observed:
             return stamped
         sends = self.sends.sort("second")
         began = self.record.sending_at + sends["second"].to_numpy()
-        is_fill = began < (self.record.enabled_at or 0)  # and so was there before any delivery, whatever the clocks say
+        is_fill = began < (self.record.enabled_at or 0)  # a fill precedes any delivery, whatever the clocks say
         surely_by = np.where(is_fill, 0, began + 1 + CLOCK_ERROR_S)
         counted = np.concatenate([[0], sends["sent"].to_numpy().cumsum()])[np.searchsorted(surely_by, times, "right")]
         counted += self.record.backlog
@@ -178,7 +178,7 @@ class Observed:
 
     @cached_property
     def _failed(self) -> Integers:
-        """The places, among all deliveries, of those that went back to the queue."""
+        """The indices, among all deliveries, of those that went back to the queue."""
         whole = pl.when(pl.col("error").is_not_null()).then(pl.int_ranges("fill"))
         return (
             self.invocations.select("returned", "error", fill=self.fills, before=self.fills.cumsum() - self.fills)
@@ -191,7 +191,7 @@ class Observed:
 
     @cached_property
     def _skipped(self) -> Integers:
-        """The places, among all deliveries, of those that were not a message's first success."""
+        """The indices, among all deliveries, of those that were not a message's first success."""
         numbers = self._flat("numbers").clip(upper_bound=MAX_NUMBER).to_numpy()
         if not len(self._failed):
             return _repeats(numbers)
@@ -204,7 +204,7 @@ class Observed:
 
 
 def _repeats(numbers: Integers) -> Integers:
-    """The places of those that came before. They count up from 0, so an array does a hash table's work, far faster."""
+    """The indices of repeated numbers. Numbers count up from 0, so an array does a hash table's work, far faster."""
     present = np.zeros(int(numbers.max(initial=0)) + 1, bool)
     present[numbers] = True
     if np.count_nonzero(present) == len(numbers):

@@ -14,7 +14,7 @@ from experiment.arrays import Floats, Integers
 from experiment.plan.slowdown import MAX_FACTOR, Slowdown
 
 _BAND, _FILL_BAND = math.sqrt(2), 1.15  # concurrencies, and sizes of batch, within these ratios count as one
-_MIN_INVOCATIONS = 20  # of one size at one concurrency
+_MIN_INVOCATIONS = 20  # needed for one batch size at one concurrency
 _MIN_RANGE = 2  # the ratio between the highest concurrency and the lowest
 _MIN_RISE, _SIGMAS = math.log(1.05), 3  # a rise counts once it is this large, and this many standard errors
 _MEDIAN_ERROR = 1.25  # the standard error of a median, over that of a mean
@@ -30,9 +30,9 @@ class _Level(NamedTuple):
     """Neighbouring bands of concurrency in which the function's time is the same."""
 
     log_s: float
-    weight: float  # the invocations
-    concurrency: float  # their mean
-    top: float  # that of the highest of them
+    weight: float  # the number of invocations
+    concurrency: float  # the mean over those invocations
+    top: float  # the mean concurrency of the highest band
 
     def joined(self, higher: "_Level") -> "_Level":
         share = higher.weight / (self.weight + higher.weight)
@@ -41,7 +41,7 @@ class _Level(NamedTuple):
 
 
 def curve_of(concurrency: Integers, fills: Integers, seconds: Floats) -> Curve | None:
-    """None if like batches were not seen at concurrencies that differ enough."""
+    """The slowdown curve, or None if batches of similar size were not seen at concurrencies that differ enough."""
     lines = pl.DataFrame({"concurrency": concurrency, "fill": fills, "log_s": np.log(seconds.clip(min=1e-4))})
     cells = (
         lines.group_by(
@@ -65,7 +65,7 @@ def curve_of(concurrency: Integers, fills: Integers, seconds: Floats) -> Curve |
 
 
 def _comparable(cells: pl.DataFrame) -> pl.DataFrame:
-    """The widest group of bands that sizes of batch link to one another."""
+    """The cells of the largest group of concurrency bands that are linked by having batch sizes in common."""
     groups: list[set[float]] = []
     for (bands,) in cells.group_by("size", maintain_order=True).agg("band").select("band").rows():
         linked = set(bands).union(*(group for group in groups if not group.isdisjoint(bands)))
@@ -74,7 +74,7 @@ def _comparable(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _by_band(cells: pl.DataFrame) -> list[_Level]:
-    """By least squares. Only the differences between the levels mean anything."""
+    """Fit a level to each concurrency band by least squares. Only the differences between the levels mean anything."""
     bands, sizes, count = (cells[name].to_numpy() for name in ("band", "size", "count"))
     in_band, of_size = (values[:, None] == np.unique(values) for values in (bands, sizes))
     weights = np.sqrt(count)

@@ -6,7 +6,7 @@ import polars as pl
 from analysis.observations.observed import Observed
 from experiment.arrays import Floats, Integers, Slots
 
-_CHUNK = 2**15  # times at once, so that the temporary arrays stay in the cache
+_CHUNK = 2**15  # timestamps handled at once, so that the temporary arrays stay in the CPU cache
 _COUNTS = ("second", "offered", "sent", "processed", "backlog", "concurrency")
 SCHEMA = pl.Schema(
     dict.fromkeys(_COUNTS, pl.Int64())
@@ -16,7 +16,7 @@ SCHEMA = pl.Schema(
 
 
 def timeline(seen: Observed, origin: float, seconds: int, *columns: pl.DataFrame) -> pl.DataFrame:
-    """What every trial has, joined by `second` with its kind's own columns. The rest are null."""
+    """The columns that every trial has, joined by `second` with those of its kind. Any other column is null."""
     frame = pl.DataFrame(
         {
             "second": np.arange(seconds),
@@ -31,12 +31,12 @@ def timeline(seen: Observed, origin: float, seconds: int, *columns: pl.DataFrame
 
 
 def by_second(**columns: Floats | Integers) -> pl.DataFrame:
-    """Columns that start at second 0."""
+    """A frame of these columns, with a `second` column that counts from 0."""
     return pl.DataFrame(columns).with_row_index("second")
 
 
 def slot_of(times: Floats, origin: float, slots: int, width: float = 1) -> Slots:
-    """Which of `slots` spans of `width` seconds each time falls in. Strays go to the first or the last."""
+    """Which of `slots` spans of `width` seconds each time falls in. A time outside them goes to the nearest."""
     found = np.empty(len(times), np.int32)
     for first in range(0, len(times), _CHUNK):
         found[first : first + _CHUNK] = np.clip((times[first : first + _CHUNK] - origin) / width, 0, slots - 1)

@@ -41,7 +41,7 @@ def _requests(trial: Trial, seen: Observed) -> float:
 
 
 def _idle_seconds(trial: Trial, seen: Observed, busy_s: float) -> float:
-    """Summed over the pollers. An empty receive leaves no trace, so they are counted from this, as `size` does."""
+    """Idle time, summed over the pollers. Empty receives leave no trace, so it is used to count them, as in `size`."""
     if trial.poller_range is None:
         start, end = _enabled_span(seen)
         return max(0, limits.DEFAULT_MODE_START * (end - start) - busy_s)
@@ -57,7 +57,7 @@ def _enabled_span(seen: Observed) -> tuple[float, float]:
 
 
 def _poller_seconds(trial: Trial, seen: Observed, *, min_s: float) -> float:
-    """Each minute at its ProvisionedPollers, or at the minimum without one. Each poller counts `min_s` or more."""
+    """Count each minute at its ProvisionedPollers, or else at MinimumPollers. Each poller counts at least `min_s`."""
     if trial.poller_range is None or seen.record.enabled_at is None:
         return 0
     start, end = _enabled_span(seen)

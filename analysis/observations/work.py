@@ -1,4 +1,4 @@
-"""What the function was measured to do: a stand-in whose workload varies or fails, or the user's own."""
+"""What the function was measured to do: the test function, if its workload varies or fails, or the user's own."""
 
 import polars as pl
 
@@ -8,7 +8,7 @@ from analysis.result import MeasuredSlowdown, MeasuredWork, Percentiles, Relayed
 from experiment.plan.trial import Trial
 from experiment.store import tables
 
-NEVER_RAN = ("throttle", "denied", "unreached")  # the `error`s of a log line that the function had no part in
+NEVER_RAN = ("throttle", "denied", "unreached")  # a log line's `error` when the user's function did not run
 
 _PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1}
 _MAX_COUNT_ERROR = 0.01
@@ -19,7 +19,7 @@ def errors_of(seen: Observed, *kinds: str) -> int:
 
 
 def work_of(trial: Trial, seen: Observed) -> MeasuredWork | None:
-    """None for a workload without a tail, mixed sizes or failures, and without invocations."""
+    """The measured work. None if nothing was delivered, or if the workload has no tail, mixed sizes or failures."""
     lines, delivered = seen.invocations, int(seen.fills.sum())
     if not delivered or not (trial.has_tail or trial.may_fail or not trial.size.fixed):
         return None
@@ -51,7 +51,7 @@ def relayed_of(seen: Observed) -> Relayed:
 
 
 def _slowdown(seen: Observed, ran: pl.DataFrame) -> MeasuredSlowdown | None:
-    """A relay's first call mostly meets a cold start, and more of those come while the concurrency rises."""
+    """Leaves out each relay's first call, which mostly meets a cold start: those are commoner as concurrency rises."""
     warm = ran.filter((pl.col("sequence") > 1) & pl.col("error").ne_missing("error"))
     running, seconds = seen.running_at(warm["start"].to_numpy()), (warm["end"] - warm["start"]).to_numpy()
     if not (curve := curve_of(running, warm["numbers"].list.len().to_numpy(), seconds)):
@@ -73,7 +73,7 @@ def _quantile(values: pl.Series, share: float) -> float:
 
 
 def _relay_s(seen: Observed, ran: pl.DataFrame) -> float | None:
-    """The mean time beyond the function's Duration. That metric must have counted these invocations, and no others."""
+    """The relay's mean time beyond the function's Duration. None unless that metric counted exactly these calls."""
     during = pl.col("minute").is_between(seen.starts[0] - 60, seen.ends.max(), closed="right")
     total_ms, count = (float(seen.series(name).filter(during)["value"].sum()) for name in tables.OWN_FUNCTION_METRICS)
     if abs(count - ran.height) > _MAX_COUNT_ERROR * ran.height or not total_ms:

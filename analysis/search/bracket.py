@@ -17,24 +17,24 @@ from analysis.result import SEARCH_PRECISION
 from analysis.search.space import DEFAULT_MODE
 from analysis.student import t_exceeded
 
-MAX_MISS_CHANCE = 0.05  # of a proved setting, which then passes nine of ten trials or more, nine times in ten
+MAX_MISS_CHANCE = 0.05  # at most, for a proved setting: nine times in ten, it then passes at least nine of ten trials
 MIN_PASSES = 2
-_PASSES_FOR_SCATTER = 4  # to judge how much a setting's ages differ
+_PASSES_FOR_SCATTER = 4  # passes needed to judge how much a setting's ages differ
 _PASSES_PER_FLIP, _MAX_PASSES = 2, 10
 _MAX_SETBACKS = 6
-MAX_INVALID = 3  # trials of one setting
-_TRUSTED_TRIALS = 3  # in a row with one outcome, after which each step is at least twice the last
-_MAX_GUESSES = 8  # then it bisects
+MAX_INVALID = 3  # invalid trials of one setting, after which it is given up
+_TRUSTED_TRIALS = 3  # after this many in a row with the same outcome, each step is at least twice the last
+_MAX_GUESSES = 8  # after this many guesses the search bisects
 
 
 class Tried(NamedTuple):
     minimum: int
     met: bool | None  # None: it was invalid
     whole: bool = False  # all of the profile was sent
-    spare_s: float = 0  # by which a pass stayed within the SLO
-    miss_chance: float = 0  # of a pass, had the function's durations and failures fallen otherwise
+    spare_s: float = 0  # the margin by which a pass stayed within the SLO
+    miss_chance: float = 0  # for a pass, the chance of a miss if durations and failures were drawn again
     calm: bool = False  # no backlog stood
-    overshot: bool = False  # it was invalid because the scaler ran into the guard, which its minimum could not reach
+    overshot: bool = False  # invalid because scaling up hit the concurrency guard, which the minimum alone could not
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Bracket:
     tried: Sequence[Tried]
     minimums: range
     has_default_mode: bool = True
-    full: bool = False  # one of the winner's passes must be whole
-    least_miss_chance: float = 0  # of any setting
+    full: bool = False  # one of the winner's passes must send the whole profile
+    least_miss_chance: float = 0  # the chance of a miss that no setting can get below
 
     def met(self, minimum: int) -> bool | None:
         """One miss outweighs any passes."""
@@ -56,13 +56,13 @@ class Bracket:
         return statistics.fmean([one.miss_chance for one in self._passes(minimum)] or [0])
 
     def is_too_close(self, minimum: int) -> bool:
-        """It never missed, but the function's luck or the scatter of its ages says that it will."""
+        """Whether the setting never missed, but the function's luck or the scatter of its ages says that it will."""
         scatters = len(self._passes(minimum)) >= _PASSES_FOR_SCATTER and not self._has_room(minimum)
         return bool(self.met(minimum)) and (scatters or self.miss_chance(minimum) > MAX_MISS_CHANCE)
 
     @cached_property
     def chance_decides(self) -> bool:
-        """The function misses too often by itself, or settings keep failing where fewer pollers have passed."""
+        """Whether the function misses too often by itself, or settings keep failing where fewer pollers have passed."""
         if self.least_miss_chance > MAX_MISS_CHANCE:
             return any(one.met is not None for one in self.tried)
         # With twice the pollers of a pass, and no backlog, there is little left for pollers to mend.
@@ -71,7 +71,7 @@ class Bracket:
 
     @property
     def highest_missed(self) -> int | None:
-        """Of those that cost less than the lowest that passed."""
+        """The highest minimum that missed. None if default mode passed, since no setting costs less."""
         if self.lowest_passed == DEFAULT_MODE:
             return None
         return max((one.minimum for one in self.tried if one.met is False), default=None)
@@ -98,18 +98,18 @@ class Bracket:
         return self.chance_decides or (default_missed and self._is_exhausted)
 
     def is_undecided(self, minimum: int) -> bool:
-        """It was given up, as too many of its trials were invalid."""
+        """Whether the setting was given up, because too many of its trials were invalid."""
         return sum(one.minimum == minimum and one.met is None for one in self.tried) >= MAX_INVALID
 
     @property
     def is_stuck(self) -> bool:
-        """Invalid trials have ended the search. Those of default mode do so only once no minimum is left."""
+        """Whether invalid trials have ended the search. Those in default mode end it only once no minimum is left."""
         if any(self.is_undecided(one.minimum) for one in self.tried if one.minimum):
             return True
         return self.is_undecided(DEFAULT_MODE) and self._is_exhausted
 
     def next(self, guess: Callable[[range], int]) -> int | None:
-        """`guess` gives the lowest of some minimums that is expected to pass, or one more than the last."""
+        """The next minimum to try. `guess` gives the lowest in a range that should pass, or one past its end."""
         if self.winner is not None or self.none_passes or self.is_stuck:
             return None
         last = self.tried[-1]
@@ -122,13 +122,13 @@ class Bracket:
         return self._within(guess)
 
     def _is_confirmed(self, minimum: int) -> bool:
-        """Any setting needs more passes once results have been seen to flip."""
+        """Whether the setting has passed often enough. More passes are needed once results have been seen to flip."""
         needed = min(_MAX_PASSES, MIN_PASSES + _PASSES_PER_FLIP * self._flips)
         is_whole_enough = not self.full or self.passed_whole(minimum)
         return len(self._passes(minimum)) >= needed and is_whole_enough and self._has_room(minimum)
 
     def _has_room(self, minimum: int) -> bool:
-        """Whether its passes agree so well that, by Student's t, one more would seldom use up what they had spare."""
+        """Whether the setting's passes agree so well that, by Student's t, another would seldom use up their margin."""
         spare_s = [one.spare_s for one in self._passes(minimum)]
         reach = t_exceeded(len(spare_s) - 1, MAX_MISS_CHANCE) * math.sqrt(1 + 1 / len(spare_s))
         return statistics.fmean(spare_s) >= reach * statistics.stdev(spare_s)
@@ -141,7 +141,7 @@ class Bracket:
         outcomes = [not self._is_out(minimum) for minimum in judged if minimum]
         if len(outcomes) >= _MAX_GUESSES:
             return middle
-        # No trial need be nearer an end than would close the bracket from there.
+        # A trial need be no nearer to either end of the bracket than the gap at which the bracket closes.
         choice = max(guess(untried), min(2 * low, middle) if self.tried[-1].overshot else low + self._gap(low))
         choice = min(choice, high - self._gap(high) if high else untried[-1])
         streak = len(list(takewhile(lambda met: met == outcomes[-1], reversed(outcomes))))
@@ -155,7 +155,7 @@ class Bracket:
 
     @cached_property
     def _low(self) -> int:
-        """No minimum up to this one is left."""
+        """The bracket's lower end: every minimum up to this one is ruled out."""
         return max([self.minimums.start - 1, *(one.minimum for one in self.tried if self._is_out(one.minimum))])
 
     @property
@@ -172,7 +172,7 @@ class Bracket:
         return self.has_default_mode and not self._is_out(DEFAULT_MODE) and not self.is_undecided(DEFAULT_MODE)
 
     def _is_out(self, minimum: int) -> bool:
-        """A higher minimum meets a smaller backlog, and so overshoots less."""
+        """Whether the setting is ruled out. An overshoot counts, as a higher minimum sees less backlog to scale for."""
         overshot = any(one.overshot for one in self.tried if one.minimum == minimum)
         return self.met(minimum) is False or overshot or self.is_too_close(minimum)
 
@@ -185,7 +185,7 @@ class Bracket:
 
     @property
     def _flips(self) -> int:
-        """Misses of a minimum, where no more pollers have passed."""
+        """The number of misses at or above the lowest minimum that ever passed."""
         return sum(one.met is False and one.minimum >= self._lowest_that_ever_passed for one in self.tried)
 
     @cached_property
@@ -194,5 +194,5 @@ class Bracket:
         return sum(map(self._is_out, {one.minimum for one in self.tried if one.minimum and one.met}))
 
     def _gap(self, minimum: int) -> int:
-        """How near a miss the answer must be. Where chance blurs the edge, a finer search would never end."""
+        """How close to a miss the answer must be. Setbacks widen the gap, or chance could keep the search going."""
         return max(1, math.floor(SEARCH_PRECISION * minimum)) << max(0, self._setbacks - 1)

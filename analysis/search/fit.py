@@ -12,8 +12,8 @@ from analysis.result import Fitted, SpikeResult
 from analysis.spike.arrival import delayed
 from experiment.plan.trial import Spike
 
-_MIN_BACKLOG_S = 4  # a shorter one shows nothing
-_MAX_BACKLOG_S = 180  # that is fitted, and as long of the traffic before it
+_MIN_BACKLOG_S = 4  # a shorter backlog shows nothing
+_MAX_BACKLOG_S = 180  # at most this much of a backlog is fitted, and as much of the traffic before it
 
 
 class Seen(NamedTuple):
@@ -23,7 +23,7 @@ class Seen(NamedTuple):
 
 
 def fitted_to(trials: Sequence[Seen]) -> Fit:
-    """The highest backlog shows the most, of pollers and of the order of delivery."""
+    """Fit to the trial with the highest backlog, which shows the most about the pollers and the order of delivery."""
     behind = [one for one in trials if one.result.valid and one.result.recovery_s != 0]
     behind.sort(key=lambda one: -(one.result.peak_backlog or 0))
     timeline = next(filter(None, map(_timeline, behind)), None)
@@ -32,7 +32,7 @@ def fitted_to(trials: Sequence[Seen]) -> Fit:
 
 
 def _timeline(seen: Seen) -> Timeline | None:
-    """Up to the end of its highest backlog."""
+    """The trial's timeline up to the end of its highest backlog, or None if it shows nothing about pollers."""
     trial, result, frame = seen
     if trial.poller_range is None or (result.recovery_s or _MIN_BACKLOG_S) < _MIN_BACKLOG_S:
         return None
@@ -42,7 +42,7 @@ def _timeline(seen: Seen) -> Timeline | None:
     start, end = int(low[low < top].max(initial=0)), int(low[low > top].min(initial=len(backlog)))
     if end > start + _MAX_BACKLOG_S:
         end = start + _MAX_BACKLOG_S
-        pollers[end - 60 :] = 0  # their minute may end later
+        pollers[end - 60 :] = 0  # these counts may come from a minute that ends after the cut
     first = max(trial.delay, start - _MAX_BACKLOG_S)
     consumer = Consumer.of_trial(trial).with_workload(backlog=0 if first else trial.backlog)
     seconds = slice(first, end + _MIN_BACKLOG_S + round(trial.invocation_s + trial.init))

@@ -28,7 +28,7 @@ class Forecast:
 
     @cached_property
     def scenario(self) -> Scenario:
-        """For a month's cost, in which the baseline runs between the peaks."""
+        """The scenario that gives a month's cost, in which the baseline runs between the peaks."""
         record = self.space.record
         traffic = replace(self._traffic, before=record.baseline, after=record.baseline)
         return Scenario(
@@ -42,7 +42,7 @@ class Forecast:
         return Advice.of_proof(self.space.trial, self.in_production(minimum))
 
     def age_s(self, minimum: int) -> float:
-        """Of one run. A setting has to pass wherever a scaler's steps fall, so they then fall badly."""
+        """The SLO's statistic in one run. A setting must pass wherever a scaler's steps fall, so they fall badly."""
         consumer = replace(self.consumer, mapping=self.space.trial_at(minimum).mapping)
         prediction = predict(consumer, self._traffic, self.space.slo)
         # A cautious run would also send hot groups' messages at random, which a trial does not.
@@ -50,11 +50,11 @@ class Forecast:
         return prediction.first_run(Goal.CAUTIOUS if is_unlucky else Goal.LIKELY).age_s
 
     def lowest_passing(self, minimums: range) -> int:
-        """One more than the last, if none is expected to pass."""
+        """The lowest of `minimums` that is expected to pass, or one more than the last if none is."""
         return minimums.start + bisect_left(minimums, True, key=lambda one: self.age_s(one) < self.space.slo.seconds)
 
     def with_lower_maximum(self, minimum: int | None) -> MappingSetting | None:
-        """A setting below that minimum, which passes only because its maximum starts fewer environments cold."""
+        """A setting below `minimum`, if any, that passes only because its lower maximum causes fewer cold starts."""
         if not self.consumer.workload.init or minimum == DEFAULT_MODE:
             return None
         if (found := RankedSettings(self.scenario).first()) is None:
@@ -66,7 +66,7 @@ class Forecast:
 
 
 def first_plan(space: Space, scenario: Scenario) -> Plan:
-    """Its one trial is the model's answer, under what the scenario assumes or has measured."""
+    """The search's first plan. Its one trial is the model's answer, under what the scenario assumes or has measured."""
     forecast, minimums = Forecast(space, Fitted(), **scenario.consumer.known), space.minimums
     if space.has_default_mode and (not minimums or forecast.age_s(DEFAULT_MODE) < space.slo.seconds):
         first = DEFAULT_MODE

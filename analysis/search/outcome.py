@@ -38,7 +38,7 @@ class SearchState:
     @cached_property
     def bracket(self) -> Bracket:
         space, trial = self.space, self.space.trial
-        # What a plan declares of your own function is only a guess.
+        # What a plan declares about the user's own function is only a guess.
         least = 0.0
         if not trial.own_function:
             least = max(chance.without_waiting(trial, EarlyStop(trial).due), chance.in_the_baseline(trial))
@@ -66,19 +66,19 @@ class SearchState:
 
     @property
     def bound(self) -> Limit | Bound:
-        """When nothing passes."""
+        """What held the highest setting back, for a search in which nothing passes."""
         highest = max(one.minimum for one in self.tried if one.met is not None)
         if self.bracket.chance_decides or self.bracket.met(highest):
             return Bound.CHANCE
         trial, result, _ = self.trials_of(highest, met=False)[-1]
         if (hot := trial.hot_groups) and trial.load.peak * hot.share / hot.count * trial.invocation_s > trial.batch:
-            return Limit.GROUPS  # a hot group's backlog may be too small a part of the traffic to stand
+            return Limit.GROUPS  # a hot group's backlog may be too small to count as a standing backlog
         if result.recovery_s == 0:
             return Bound.NO_BACKLOG
         ceilings = Throughput(replace(self.forecast.consumer, mapping=trial.mapping)).ceilings
         if trial.min_pollers != trial.max_pollers and min(ceilings.values()) > trial.load.peak:
             return Bound.RAMP
-        # Fitted to a mapping that something else held down, the pollers' own ceiling is that same one.
+        # If another limit held the mapping down, the fitted ceiling of the pollers merely equals that limit.
         others = {limit: rate for limit, rate in ceilings.items() if limit != Limit.POLLERS}
         limit = min(others, key=others.__getitem__)
         return limit if others[limit] < 1.1 * ceilings.get(Limit.POLLERS, others[limit]) else Limit.POLLERS

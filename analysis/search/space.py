@@ -17,12 +17,12 @@ from experiment.plan.slo import Slo
 from experiment.plan.trial import Spike
 from experiment.store.folder import SearchRecord
 
-DEFAULT_MODE = 0  # in place of a minimum: it keeps no poller, and so costs least
+DEFAULT_MODE = 0  # stands for default mode among the minimums: it keeps no poller, and so costs least
 
 
 @dataclass(frozen=True)
 class Space:
-    trial: Spike  # gives all but the scaling
+    trial: Spike  # supplies every setting except the scaling
     record: SearchRecord
 
     @classmethod
@@ -59,7 +59,7 @@ class Space:
 
     @cached_property
     def min_pass_s(self) -> float:
-        """No trial passes on less of the profile."""
+        """The fewest seconds of the profile on which a trial can pass."""
         return EarlyStop(self.trial).min_pass_s
 
     @property
@@ -94,5 +94,5 @@ def minimum_of(trial: Spike) -> int:
 
 
 def spelled(minimum: int | None) -> Minimum | None:
-    """As `result.json` has it."""
+    """The minimum as `result.json` writes it."""
     return "default" if minimum == DEFAULT_MODE else minimum

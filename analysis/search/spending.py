@@ -10,7 +10,7 @@ from experiment.plan.plans import Attempt
 from experiment.plan.trial import Spike
 from experiment.store.folder import AttemptRecord
 
-MAX_DELAY_S = 60  # a trial may wait this long for another point in the minute
+MAX_DELAY_S = 60  # a trial's start may be delayed by this much, to fall at another point in the minute
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Budget:
     wait_s: float
 
     def max_costs(self, trial: Spike, seconds: float) -> dict[str, float]:
-        """By part, of a trial that sends that much of its profile. Pollers idle in a delay as they do until expiry."""
+        """The most that sending `seconds` of the profile costs, by part. A delayed start counts as a later expiry."""
         return Estimate([[Attempt("t01", "", trial.until(seconds))]], self.expiry_s + MAX_DELAY_S, self.wait_s).costs
 
     def affordable_s(self, trial: Spike, spent_usd: float) -> float:
@@ -31,7 +31,7 @@ class Budget:
         return bisect_left(seconds, True, key=lambda sent_s: self.max_costs(trial, sent_s)["total"] > left)
 
     def spent(self, trial: Spike, record: AttemptRecord, result: SpikeResult) -> float:
-        """What it used, at list prices. An invalid trial's logs may not show it all, so its bound counts instead."""
+        """What the trial cost at list prices. An invalid trial's logs may be incomplete, so its upper bound counts."""
         sent_s = record.sending.seconds if record.sending else 0
         bound = self.max_costs(trial, max(1, sent_s))
         if result.valid or record.enabled_at is None:

@@ -11,15 +11,15 @@ from experiment.arrays import Floats, Integers, Slots
 from experiment.plan.slo import Slo
 
 WORST_SECONDS = 10
-_PASSES = 8  # over the seconds: grouping takes 20 bytes for each message in it
+_PASSES = 8  # the seconds are grouped in this many passes, as grouping takes 20 bytes for each message
 _PART = 2**16
 
 
 def summary(seconds: NDArray[np.floating], *, overwrite: bool = False) -> Ages | None:
-    """With `overwrite` it reorders `seconds`, and so needs no copy."""
+    """The p50, p99 and maximum. With `overwrite`, `seconds` is reordered in place and not copied."""
     if not len(seconds):
         return None
-    # One rank at a time, each among what the last left above it, is several times as quick as `np.quantile`.
+    # Partitioning for each rank in turn, above the previous one, is several times as quick as `np.quantile`.
     p50, p99 = _rank(50, len(seconds)) - 1, _rank(99, len(seconds)) - 1
     ordered = seconds if overwrite else seconds.copy()
     ordered.partition(p50)
@@ -35,7 +35,7 @@ def _rank(percentile: float, count: int) -> int:
 
 
 def slo_age(ages: NDArray[np.floating], unprocessed: int, slo: Slo, spared: int = 0) -> float | None:
-    """A message never processed is older than any other, but `spared` of them are younger. None if it falls on one."""
+    """The SLO's statistic, or None if it falls on an unprocessed message. All but `spared` of those count as oldest."""
     rank = _rank(slo.percentile, len(ages) + unprocessed) - spared
     if rank < 1:
         return 0.0

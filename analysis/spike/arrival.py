@@ -41,21 +41,21 @@ from experiment.arrays import Flags, Floats, Integers
 from experiment.plan.profile import Profile
 from experiment.plan.trial import Spike
 
-TICKS_PER_S = 10  # the grain of the backlog, and of the errors
+TICKS_PER_S = 10  # the time resolution of the backlog and of the errors
 
 MIN_BACKLOG_S = 0.2
 ALLOWANCE = 2
 MEMORY_S = 60
 FIRST_START_S = 1  # from a first poll to the first invocation, besides the batching window and the function's init
 
-_PART = 2**16  # messages at once, where all would take several large temporary arrays
+_PART = 2**16  # messages handled at once, since all together would need several large temporary arrays
 
 Singles = NDArray[np.float32]
-SloAge = Callable[[NDArray[np.floating], int], float | None]  # of ages, with so many of the unprocessed spared
+SloAge = Callable[[NDArray[np.floating], int], float | None]  # takes ages, and how many unprocessed count as prompt
 
 
 def sent_times(trial: Spike, seen: Observed) -> Floats:
-    """`SentTimestamp` in order of delivery. That of a backlog's messages is when they are taken to have arrived."""
+    """`SentTimestamp` in order of delivery. A backlog's messages instead get the time when they are taken to arrive."""
     sent_at: Floats = seen.first("sent_ms").to_numpy() / 1000
     if trial.backlog and len(sent_at):
         sent_at[seen.first("numbers").to_numpy() < trial.backlog] = _backlog_arrival(trial, seen.as_delivered)
@@ -68,7 +68,7 @@ def delayed(counts: Integers, delay_s: int) -> Integers:
 
 
 def _backlog_arrival(trial: Spike, seen: Observed) -> float:
-    """The profile's start, or the nearest time to it at which the first poll can have been."""
+    """When a backlog is taken to arrive: at the profile's start, or the nearest possible time of the first poll."""
     numbers = seen.first("numbers").to_numpy().astype(np.int64) - trial.backlog
     paced = (numbers >= 0) & (numbers < trial.load.total)
     due = due_times(trial.load, trial.load.total)[numbers[paced]]
@@ -105,7 +105,7 @@ class Arrivals:
         found = LoadError(lateness_s=self._lateness, sent_twice=int(copies.sum()), age_error_s=age_error)
         if slo_age:
             allowance = ALLOWANCE * (np.where(late > MIN_BACKLOG_S, late, 0) + held_up)
-            # A burst can be what dead-lettered a message, so as many as it held may have been prompt without it.
+            # A burst can cause dead letters, so as many messages as it held might have been prompt without it.
             spared = min(seen.unprocessed, math.ceil(self._trial.load.peak * float(allowance[seen.fresh > 0].max())))
             own_late = _own_lateness(self._trial, seen, self.origin)
             own_late.clip(0, np.repeat(errors, seen.fresh), out=own_late)
@@ -121,7 +121,7 @@ class Arrivals:
         return shifts
 
     def _errors(self, copies: Integers, stands: Flags) -> tuple[Floats, Floats]:
-        """E, and W / C, for each invocation."""
+        """For each invocation, the errors E and W / C that the module's docstring defines."""
         seen, ticks, memory = self._seen, len(stands), MEMORY_S * TICKS_PER_S
         late = np.zeros(ticks)
         visible_in = np.arange(len(self._late_by_tick)) + self._trial.delay * TICKS_PER_S
@@ -146,13 +146,13 @@ def _parts(end: int, start: int = 0) -> list[slice]:
 
 
 def _due_by_number(trial: Spike, highest: int) -> Floats:
-    """When each message up to the `highest` was due. A number beyond these is a stray's."""
+    """When each message up to number `highest` was due. A number beyond the result belongs to a stray message."""
     due = due_times(trial.load, min(trial.load.total, max(1, highest + 1 - trial.backlog)))
     return np.pad(due, (trial.backlog, 0)) if trial.backlog else due
 
 
 def _in_order_of_arrival(trial: Spike, seen: Observed) -> tuple[Floats, Floats]:
-    """When the k-th message arrived, and that less when the k-th was due."""
+    """When the k-th message arrived, and that time minus the time at which the k-th was due."""
     at, numbers = sent_times(trial, seen), seen.first("numbers").to_numpy()
     due = _due_by_number(trial, int(numbers.max(initial=0)))
     planned = numbers < len(due)

@@ -40,7 +40,7 @@ class Capped(NamedTuple):
 
     @property
     def is_harsh(self) -> bool:
-        """Fewer receives and a shorter visibility timeout than AWS advises."""
+        """Whether the trial has both a lower maxReceiveCount and a shorter visibility timeout than AWS advises."""
         is_short = self.trial.visibility_timeout_s < ADVISED_TIMEOUTS * self.trial.timeout_s
         return is_short and self.trial.max_receives < limits.ADVISED_MAX_RECEIVES
 
@@ -71,7 +71,7 @@ def cheapest_pass(rivals: list[Judged]) -> Spike | None:
 
 
 def under_one_cap(spikes: Sequence[Spiked]) -> list[Capped]:
-    """The valid trials that put one load through one cap, set by reserved concurrency and in some other way."""
+    """The valid trials with the same load and concurrency cap, if some set it by reserved concurrency and some not."""
     groups: dict[Hashable, list[Capped]] = defaultdict(list)
     for trial, result in spikes:
         if result.valid and (cap := _cap(trial)):

@@ -18,20 +18,20 @@ from experiment.arrays import Flags, Floats, Integers, runs
 from experiment.plan.trial import Spike
 
 CALM_S = 60
-_BLOCK_S = 5  # of sending, judged calm or not as one
+_BLOCK_S = 5  # each block of this many seconds of sending is judged calm or not as a whole
 _AFTER_STEP_S = 75  # a scaler that steps may take its pollers back a minute later, and a backlog needs time to show
 _CALM_WAIT_S, _CALM_WAIT_SHARE = 1, 0.1  # half of a calm block's messages wait less than this, or this share of the SLO
 _MAX_RISE = 0.05  # of the calm minute's rate: a later rise of more is a jump
-_MAX_LEVEL_GAP = 0.2  # between the rates of a gradual climb, as a share of all of it
-# The rest must pass even if the function takes, and messages queue, this many times as long as in the calm minute.
+_MAX_LEVEL_GAP = 0.2  # the largest gap between the rates of a gradual climb, as a share of the whole climb
+# The unsent part must pass even if function time and queueing are this many times as long as in the calm minute.
 _WORK_MARGIN, _WAIT_MARGIN = 1.1, 3
 _DEVIATIONS = 3
-_MAX_CHANCE = 0.005  # that the function alone misses; half of the 1% of shortened verdicts that may be wrong
+_MAX_CHANCE = 0.005  # of a miss caused by the function alone; half the 1% of shortened verdicts that may be wrong
 _BANDS = 20  # ages with those margins are counted in this many bands below the SLO's limit, and one above
 
 
 def spread(counts: Integers, share: float) -> Integers:
-    """That share of each count, in whole messages. Rounding does not build up."""
+    """Take `share` of each count, in whole messages, without letting rounding errors build up."""
     totals: Integers = np.ceil((counts.cumsum() * share).round(6)).astype(np.int64)
     return np.diff(totals, prepend=0)
 
@@ -59,13 +59,13 @@ class EarlyStop:
         return bool(end >= len(self._rates) or self._allows(self._rates[start:end].min(), end))
 
     def no_busier_than(self, start: int, end: int) -> Integers:
-        """The seconds before `end` whose rate is about that since `start`, or lower. A backlog's is busier."""
+        """The seconds before `end` with about the rate since `start`, or less. A backlog's second never counts."""
         seconds = np.flatnonzero(self._rates[:end] <= (1 + _MAX_RISE) * self._rates[start:end].max())
         return seconds[seconds > 0] if self.trial.backlog else seconds
 
     @property
     def min_pass_s(self) -> float:
-        """No pass is certain sooner than this."""
+        """The fewest seconds of sending after which a pass can be certain."""
         settled = np.flatnonzero(self._allows(self._rates, slice(None)))
         return min(self.trial.load.duration, settled[0] + _AFTER_STEP_S + 2 * _BLOCK_S + self.trial.delay)
 
@@ -145,7 +145,7 @@ class AgesSoFar:
         return (end - CALM_S, end) if self._is_calm(end - CALM_S, end) else None
 
     def has_passed(self, sent_s: int) -> bool:
-        """Once so many seconds have been sent."""
+        """Whether a pass is certain once `sent_s` seconds of the profile have been sent."""
         # A message that is still unknown when it is as old as the SLO's limit is late, so nothing is gained by waiting.
         overdue = self.newest - self._origin - self._slo.seconds - 1
         calm = self.calm_minute(min(sent_s, max(self._first_unknown, overdue)))
@@ -160,7 +160,7 @@ class AgesSoFar:
         growth = max(self._growth(start, end), self._growth_of_longest(end))
         limit_s = self._slo.seconds - self._trial.batch_window_s - growth * (len(self._late) - end)
         share = self._max_late_share(np.arange(start, end), limit_s)
-        if not gradual:  # a scaler that steps may bring back whatever it has let happen at this rate
+        if not gradual:  # a scaler that steps may repeat any backlog that it has already allowed at this rate
             share = max(share, self._max_late_share(self._outlook.no_busier_than(start, end), limit_s))
         late = self._late + self._outlook.due - self._ages.sum(axis=1)
         late[end:] = spread(self._outlook.due[end:], share)
@@ -177,17 +177,17 @@ class AgesSoFar:
         return self._outlook.stands_for_rest(start, end)
 
     def _backlog_stood(self, end: int) -> Flags:
-        """In each block before `end`. Failed messages may wait long in a calm queue, so the median message decides."""
+        """Whether a backlog stood in each block before `end`. The median message decides, as retries may wait long."""
         prompt, due = (counts[:end].reshape(-1, _BLOCK_S).sum(axis=1) for counts in (self._prompt, self._outlook.due))
         return np.asarray(2 * prompt < due)
 
     def _longest_spell(self, end: int) -> tuple[int, int]:
-        """When a backlog stood longest."""
+        """The start and end of the longest spell in which a backlog stood."""
         first, stop = max(runs(self._backlog_stood(end)), key=lambda spell: spell[1] - spell[0], default=(0, 0))
         return first * _BLOCK_S, stop * _BLOCK_S
 
     def _calm_needed_s(self, spell_s: int, *, gradual: bool) -> int:
-        """A minute, or as long as the scaler may need to give back what it gained, and for retries to join the load."""
+        """How long the calm must last: a minute, or enough for the scaler to scale back and for retries to return."""
         needed = spell_s if gradual else spell_s + _AFTER_STEP_S
         retry_s = self._trial.visibility_timeout_s if self._trial.may_fail else 0
         return max(needed, CALM_S + math.ceil(retry_s / _BLOCK_S) * _BLOCK_S)
@@ -201,7 +201,7 @@ class AgesSoFar:
         return len(levels) > 1 / _MAX_LEVEL_GAP and bool(np.diff(levels).max() < _MAX_LEVEL_GAP * np.ptp(levels))
 
     def _max_late_share(self, seconds: Integers, limit_s: float) -> float:
-        """Of the rest, if it fares somewhat worse than those seconds. Near the limit, that is too many."""
+        """The late share of the unsent part, if it fares somewhat worse than `seconds`. Nearly late counts as late."""
         trial, due = self._trial, self._outlook.due[seconds].sum()
         if not due:
             return 0
@@ -217,14 +217,14 @@ class AgesSoFar:
         return max(0, float(second - first) / (CALM_S / 2))
 
     def _growth_of_longest(self, end: int) -> float:
-        """The same for the longest wait of each block since a backlog last stood: a minority may be falling behind.
+        """Like `_growth`, for each block's longest wait since the last backlog: a minority may be falling behind.
 
-        A FIFO group is a queue of its own, so there the most growth that the waits allow counts. A standard queue has
-        no such part, and only growth beyond doubt does.
+        A FIFO message group is a queue of its own, so for FIFO the highest plausible growth counts. A standard queue
+        has no groups, so only growth that is beyond doubt counts.
         """
         first = np.flatnonzero(self._backlog_stood(end)).max(initial=-1) + 1
         longest_s = self._longest_s[first * _BLOCK_S : end].reshape(-1, _BLOCK_S).max(axis=1)
-        longest_s = longest_s[-max(CALM_S // _BLOCK_S, len(longest_s) // 2) :]  # what a backlog left would hide growth
+        longest_s = longest_s[-max(CALM_S // _BLOCK_S, len(longest_s) // 2) :]  # a backlog's tail would hide growth
         (slope, _), covariance = np.polyfit(np.arange(len(longest_s)) * _BLOCK_S, longest_s, 1, cov=True)
         doubt = _DEVIATIONS * math.sqrt(covariance[0, 0])
         return float(slope + doubt if self._trial.fifo else slope - doubt)

@@ -19,8 +19,8 @@ from experiment.arrays import Floats, Integers
 from experiment.plan.distribution import Durations
 from experiment.plan.trial import Spike
 
-_RUNS = 1000  # which give a chance of 5% to within 0.7 points
-_STEPS = 500  # of a table of durations, and of waits, up to the SLO's limit
+_RUNS = 1000  # enough to estimate a chance of 5% to within 0.7 percentage points
+_STEPS = 500  # in the grids of durations and of waits, up to the SLO's limit
 
 
 class _Messages(NamedTuple):
@@ -36,7 +36,7 @@ class _Messages(NamedTuple):
 class _Function:
     slower: Callable[[Floats, Floats], Floats]  # the share of invocations that take longer, by seconds and fill
     mean_s: float
-    errors: float  # of invocations
+    errors: float  # the share of invocations that fail
     record_failures: float
 
     @classmethod
@@ -50,7 +50,7 @@ class _Function:
             return np.interp(seconds, grid, [times.share_above(at) for at in grid], left=1)
 
         def slower(seconds: Floats, fill: Floats) -> Floats:
-            """By one draw, while the others take their mean."""
+            """The chance that one drawn time makes the invocation too slow, while the other times take their mean."""
             rest_s = seconds - fill * each.mean
             by_one = 0 if each.fixed else 1 - (1 - above(each, rest_s - whole.mean + each.mean)) ** fill
             return np.maximum(above(whole, rest_s), by_one)
@@ -69,14 +69,14 @@ class _Function:
 
 
 def without_waiting(trial: Spike, due: Integers, fill: int = 1) -> float:
-    """For the declared function, with every message delivered at once. In batches of one, no setting does better."""
+    """The chance of a miss for the declared function if no message waits. With `fill` 1, no setting does better."""
     ones = np.ones(len(due))
     messages = _Messages(np.arange(len(due)), trial.delay * ones, fill * ones, due * ones)
     return _miss_chance(trial, due, _clumps(trial, _Function.planned(trial), messages, due))
 
 
 def in_the_baseline(trial: Spike) -> float:
-    """The same for a window that holds only the baseline. All of it is taken as one second, at the baseline's rate."""
+    """Like `without_waiting`, for a window that holds only the baseline. That window is modelled as a single second."""
     assert trial.slo
     rate, one = np.array([trial.baseline or 0.0]), np.ones(1)
     due = (rate * trial.slo.window).round().astype(np.int64)
@@ -85,7 +85,7 @@ def in_the_baseline(trial: Spike) -> float:
 
 
 def with_its_waits(trial: Spike, due: Integers, seen: Observed, calm_s: tuple[int, int] | None) -> float:
-    """For a trial that passed. If it was stopped early, the rest fares as its calm minute did."""
+    """The chance of a miss for a trial that passed, keeping its waits. Any unsent part fares as its calm minute did."""
     if seen.invocations.is_empty():
         return 0
     function = _Function.measured(seen) if trial.own_function else _Function.planned(trial)
@@ -129,16 +129,16 @@ def _clumps(trial: Spike, function: _Function, messages: _Messages, due: Integer
 def _mishaps(
     trial: Spike, function: _Function, messages: _Messages, due: Integers | Floats
 ) -> Iterator[tuple[Floats, Floats]]:
-    """For each kind: the late messages that one message brings about on average, and how many come at a time."""
+    """For each kind of mishap: the late messages that one message causes on average, and how many come at a time."""
     assert trial.slo
     fill, left_s, retry_s = messages.fill, trial.slo.seconds - messages.wait_s, trial.visibility_timeout_s
-    cut_off = trial.times_out and not trial.own_function  # whose timeouts are among its errors
+    cut_off = trial.times_out and not trial.own_function  # the user's function counts its timeouts among its errors
     timeouts = cut_off * function.slower(np.full(len(fill), float(trial.timeout_s)), fill)
     yield np.where(left_s < trial.timeout_s, function.slower(left_s, fill) - timeouts, 0).clip(min=0), fill
 
     alone = function.record_failures if trial.partial_batch else 0
     together = 1 - (1 - function.errors) * (1 - timeouts) * (1 - function.record_failures + alone) ** fill
-    tries = np.ceil((left_s - function.mean_s) / retry_s).clip(1, trial.max_receives)  # that must fail
+    tries = np.ceil((left_s - function.mean_s) / retry_s).clip(1, trial.max_receives)  # failures to be late
     again = np.minimum(1, together + alone) ** (tries - 1)
     for share, group_share in _kinds_of_group(trial):
         group_rate = group_share * due[messages.second]
@@ -150,7 +150,7 @@ def _mishaps(
 
 
 def _kinds_of_group(trial: Spike) -> list[tuple[float, float]]:
-    """The share of the messages in each kind, and in one group of that kind."""
+    """For each kind of message group (hot or not): the share of the messages in all such groups, and in one of them."""
     if not trial.groups:
         return [(1, 0)]
     if not (hot := trial.hot_groups):

@@ -21,7 +21,7 @@ from experiment import limits
 from experiment.arrays import Floats, Integers, Slots
 from experiment.plan.trial import Spike
 
-MIN_RAMP_S, _MIN_RAMP_CYCLES = 5, 3  # a climb must last this long, and as long as so many cold invocations
+MIN_RAMP_S, _MIN_RAMP_CYCLES = 5, 3  # a climb must last this many seconds, and this many cold invocations
 _MAX_SCATTER = 0.04  # of a climb, about its straight line
 BUSY_S = 2  # a backlog that stands this long has reached every poller
 
@@ -33,7 +33,7 @@ class SpikeFacts(Facts):
 
     @property
     def sent_at(self) -> Floats:
-        """Not kept, for it is quick to make and takes 8 bytes a message."""
+        """When each message was sent. It is not cached, as it is quick to compute and takes 8 bytes a message."""
         return arrival.sent_times(self.trial, self.seen)
 
     @property
@@ -64,7 +64,7 @@ class SpikeFacts(Facts):
 
     @cached_property
     def due(self) -> Integers:
-        """The messages of each second. A backlog's belong to the first."""
+        """The messages due in each second. A backlog's messages are due in the first."""
         return np.concatenate([self.offered[:1] + self.trial.backlog, self.offered[1:]])
 
     @property
@@ -74,7 +74,7 @@ class SpikeFacts(Facts):
     @cached_property
     def due_in(self) -> Slots:
         """The second in which each processed message fell due."""
-        last = self.sending_seconds - 1  # it takes every higher number, and so needs one place
+        last = self.sending_seconds - 1  # the last second takes every higher number, so one entry is enough
         by_number = np.repeat(np.arange(last + 1, dtype=np.int32), [*self.due[:last], 1])
         found: Slots = by_number[self.seen.first("numbers").to_numpy().clip(max=len(by_number) - 1)]
         return found
@@ -93,7 +93,7 @@ class SpikeFacts(Facts):
         fate = np.zeros(total + 1, np.int8)  # the last place takes any number that is not the profile's
         fate[np.minimum(seen.dead_letters["number"].to_numpy(), total)] = 1
         fate[np.minimum(seen.first("numbers").to_numpy(), total)] = 2
-        # Of a profile that was cut short, the highest numbers were never sent.
+        # If the profile was cut short, the highest numbers were never sent.
         missing, dead = np.flatnonzero(fate[:-1] == 0)[: seen.messages.missing], np.flatnonzero(fate[:-1] == 1)
         edges = np.concatenate([[0], self.due.cumsum()])
         return np.diff(np.searchsorted(missing, edges)), np.diff(np.searchsorted(dead, edges))
@@ -119,7 +119,7 @@ class SpikeFacts(Facts):
     def slo_age(self, age_s: NDArray[np.floating], spared: int = 0) -> float | None:
         """The SLO's statistic in its worst window. None without an SLO, or when it falls on a message never processed.
 
-        `age_s` is of the processed messages, and `spared` of the others count as prompt.
+        `age_s` holds the processed messages' ages. Up to `spared` unprocessed messages count as prompt.
         """
         if (slo := self.trial.judged_slo) is None:
             return None
@@ -133,7 +133,7 @@ class SpikeFacts(Facts):
 
     @property
     def slo_window_start_s(self) -> int | None:
-        """Of the window that gave `slo_age_s`. None if that is the whole profile."""
+        """The start of the window that gave `slo_age_s`. None if that window is the whole profile."""
         slo, seconds = self.trial.judged_slo, self.sending_seconds
         if slo is None or (seconds <= slo.window and not slo.before):
             return None
@@ -152,7 +152,7 @@ class SpikeFacts(Facts):
         return self.arrivals.error(self.ages, self.stands, self.slo_age if self.trial.slo else None)
 
     def short_of_pollers(self, min_pollers: int) -> bool:
-        """Whether ProvisionedPollers was lower while a full batch waited for every slot, and nothing else held it back.
+        """Whether ProvisionedPollers was below `min_pollers` while a full batch waited for every slot, with no cap.
 
         AWS does not say whether the metric counts idle pollers, so too few is evidence only while all had work.
         """
@@ -167,7 +167,7 @@ class SpikeFacts(Facts):
 
     @property
     def pollers_before_sending(self) -> int:
-        """The highest ProvisionedPollers before the spike. It may have come too late to be seen at the time."""
+        """The highest ProvisionedPollers before the spike. CloudWatch may have published it only afterwards."""
         return max(self.seen.pollers_between(-math.inf, (self.seen.record.sending_at or 0) - 60), default=0)
 
     def result(self, validity: Validity) -> SpikeResult:
@@ -224,7 +224,7 @@ class SpikeFacts(Facts):
         }
 
     def _recovery(self) -> dict[str, Any]:
-        """From the highest backlog that stood: how long it lasted (None: to the end), and how the mapping grew."""
+        """How long the highest standing backlog lasted (None if to the end), and how fast the mapping grew in it."""
         if not self.stands.any():
             return {"recovery_s": 0, "ramp": _ramp(self.trial, self.seen, None)}
         peak = np.argmax(np.where(self.stands, self.backlog, 0))

@@ -21,7 +21,7 @@ from experiment.plan.trial import Spike
 class ShortenedFacts(SpikeFacts):
     """`trial` has only the part of the profile that was sent."""
 
-    early_stop: EarlyStop = field(kw_only=True)  # of the whole
+    early_stop: EarlyStop = field(kw_only=True)  # built from the whole profile
 
     @classmethod
     def of(cls, whole: Spike, seen: Observed, resumable: bool) -> Self:
@@ -39,13 +39,13 @@ class ShortenedFacts(SpikeFacts):
 
     @property
     def undecided(self) -> bool:
-        """It missed nothing, but gives no grounds for counting the rest."""
+        """Whether the part that was sent met the SLO, but gives no grounds for judging the unsent part."""
         if self.slo_met and self.seen.record.unsettled:
             return self.early_stop.is_chancy or not self._tally.has_passed(int(self.trial.load.duration))
         return bool(self.slo_met) and self.calm_s is None
 
     def slo_age(self, age_s: NDArray[np.floating], spared: int = 0) -> float | None:
-        """The rest has the calm minute's share of older messages. Without one it has none, for a lower bound."""
+        """The unsent part gets the calm minute's share of older messages; with no calm minute, none (a lower bound)."""
         early_stop, (start, end) = self.early_stop, self.calm_s or (0, 0)
         never = np.pad(self.unprocessed, (0, len(early_stop.due) - len(self.unprocessed)))
         sent = np.bincount(self.due_in, minlength=len(never)) + never
@@ -60,7 +60,7 @@ class ShortenedFacts(SpikeFacts):
 
     @property
     def slo_window_start_s(self) -> None:
-        """The worst window may lie in what was not sent."""
+        """Always None, since the worst window may lie in the part that was not sent."""
 
     def result(self, validity: Validity) -> SpikeResult:
         whole = self.early_stop.trial

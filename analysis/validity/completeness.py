@@ -1,4 +1,4 @@
-"""Whether an attempt's logs and metrics are all in. The collector waits on the facts by which it is later judged."""
+"""Whether an attempt's logs and metrics are all in. The collector waits on the same rules that later judge it."""
 
 from analysis.observations.observed import Observed
 from experiment.plan.trial import Trial

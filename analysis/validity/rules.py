@@ -22,9 +22,9 @@ from analysis.validity import completeness
 from experiment.plan.own_function import TAG_KEY
 from experiment.problem import Code, Problem
 
-MAX_UNPLANNED_SHARE = 0.1  # of the invocations that failed as planned
-MAX_UNREACHED_SHARE = 0.001  # of a relay's calls: Invoke fails now and then, for a mapping too
-# No load is exact. Jitter within both of these is part of every run, so a result that near its limit is only doubted.
+MAX_UNPLANNED_SHARE = 0.1  # unplanned errors allowed, as a share of the planned ones
+MAX_UNREACHED_SHARE = 0.001  # of a relay's calls: Invoke fails now and then, even for an event source mapping
+# No load is exact. Jitter within both of these is normal, so a result that close to the SLO's limit is only doubted.
 JITTER_S = 0.1
 JITTER_SHARE = 0.1  # of the SLO's limit
 # An error beyond both of these, for over 1% of the messages, leaves the figures meaningless.
@@ -37,7 +37,7 @@ class RuleResult:
     passed: bool | None
     detail: str
     code: Code | None = None
-    if_invalid: "RuleResult | None" = None  # takes its place once an earlier check has failed
+    if_invalid: "RuleResult | None" = None  # replaces this result if an earlier check has failed
 
 
 ValidityRule = Callable[[Any], RuleResult | list[RuleResult]]  # an empty list, where the check does not apply
@@ -50,7 +50,7 @@ def passed(detail: str) -> RuleResult:
 
 
 def failed(code: Code, detail: str) -> RuleResult:
-    """The trial gives no figure."""
+    """A failed check, which makes the trial invalid."""
     return RuleResult(False, detail, code)
 
 
@@ -113,7 +113,7 @@ def _sending(facts: Facts) -> RuleResult | list[RuleResult]:
 
 
 def _throttles(facts: Facts) -> RuleResult:
-    """A throttle, like an error, counts as soon as it is seen; its absence only once the metrics are in."""
+    """A throttle, like an error, counts as soon as it is seen. The check passes only once the metrics are in."""
     trial, guard, throttles = facts.trial, facts.seen.record.guard_concurrency, facts.seen.total("Throttles")
     if not throttles:
         what = "no invocation of the relay" if trial.own_function else "nothing"
@@ -136,7 +136,7 @@ def _throttles(facts: Facts) -> RuleResult:
 
 
 def _errors(facts: Facts) -> RuleResult:
-    """A planned failure logs itself. A few others among many leave the workload what it was said to be."""
+    """Planned failures log themselves. A few unplanned ones among many planned do not change the workload."""
     planned, others = facts.seen.planned_errors, facts.seen.unplanned_errors
     if facts.trial.own_function:
         return _relay_errors(facts)
@@ -156,7 +156,7 @@ def _errors(facts: Facts) -> RuleResult:
 
 
 def _relay_errors(facts: Facts) -> RuleResult:
-    """The function's failures are findings. The relay's are not, nor are any that set a capacity trial's pace."""
+    """Failures of the user's function are findings, unless they set a capacity trial's pace. The relay's never are."""
     trial, seen, relayed = facts.trial, facts.seen, relayed_of(facts.seen)
     if denied := errors_of(seen, "denied"):
         return failed(
@@ -289,7 +289,7 @@ def _capacity_pollers(facts: CapacityFacts) -> RuleResult:
 
 
 def _spike_pollers(facts: SpikeFacts) -> RuleResult | list[RuleResult]:
-    """A spike tries the pollers that stand ready for it, so a count that was reached only under load is not enough."""
+    """A spike tests the pollers that are ready before it starts, so a count reached only under load is not enough."""
     if (asked := facts.trial.poller_range) is None:
         return []
     if not facts.load_ran:
@@ -332,7 +332,7 @@ def _count_range(low: int, high: int) -> str:
 
 
 def _arrival(facts: SpikeFacts) -> RuleResult:
-    """A badly distorted load counts as soon as it is seen; anything finer only if the load ran to its end."""
+    """A badly distorted load counts as soon as it is seen. Smaller errors count only if the load ran to its end."""
     error, slo = facts.load_error, facts.trial.slo
     if error is None:
         return SKIPPED

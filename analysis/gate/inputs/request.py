@@ -18,7 +18,7 @@ from experiment.plan.plans import BUILT_IN, CheckTable, Plan, find_plan, read_pl
 from experiment.plan.units import parse_count
 
 MAX_PLANS = 5000
-# What a folder of plans may also hold.
+# Names in a folder of plans that are never plans, and names that are plans only if the file holds a trial.
 _NEVER_PLANS = (".*", "node_modules", "cdk.out")
 _SELDOM_PLANS = ("calibration*.toml", "pyproject.toml", "samconfig.toml")
 _TRIAL = re.compile(rb"^\W*trial\b", re.MULTILINE)
@@ -28,7 +28,7 @@ _REPORT_SUFFIXES = ("", ".md", ".markdown", ".txt", ".xml")
 class Target(NamedTuple):
     source: str
     plan: Plan
-    table: CheckTable  # the plan's, under the command's options
+    table: CheckTable  # the plan's `[check]` table, overridden by the command's options
     mapping: MappingResource | None  # None: there is no infrastructure code
 
 
@@ -36,12 +36,12 @@ class Target(NamedTuple):
 class Request:
     against: Infrastructure | None
     base: Infrastructure | None
-    base_error: InputError | None  # why it could not be read, which leaves the verdicts as they are
+    base_error: InputError | None  # why `--base` could not be read; this does not change the verdicts
     options: dict[str, object]  # those that outrank a plan's `[check]` table
     account_concurrency: int | None
     measured: list[Path]
     assume: list[str]
-    _lock: threading.Lock = field(default_factory=threading.Lock)  # of both files
+    _lock: threading.Lock = field(default_factory=threading.Lock)  # guards `against` and `base`
 
     @classmethod
     def read(
@@ -104,7 +104,7 @@ class Request:
 
 
 def plans_in(arguments: list[str], *, has_parameters: bool) -> list[str]:
-    """Each once, with a folder's in the order of their names."""
+    """The plans that the arguments name, each once. A folder's plans come in the order of their names."""
     sources: dict[str, str] = {}
     for place, argument in enumerate(arguments, 1):
         is_there = argument in BUILT_IN or os.path.exists(argument)  # noqa: PTH110 (a long name is no error)
@@ -114,7 +114,7 @@ def plans_in(arguments: list[str], *, has_parameters: bool) -> list[str]:
             and not is_there
             and ("=" in argument or not argument.endswith(".toml"))
         ):
-            # It is not shown, as it may be a secret.
+            # The argument is not shown, as it may be a secret.
             raise InputError(f"plan {place} is no file or folder, and each NAME=VALUE needs a --parameter of its own")
         found = [argument]
         if is_there and argument not in BUILT_IN and Path(argument).is_dir():
@@ -150,7 +150,7 @@ def _is_like(name: str, patterns: Sequence[str]) -> bool:
 
 
 def require_apart(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
-    """So that a slip such as `--junit plans/*.toml` overwrites nothing."""
+    """Refuse outputs that clash with other files, so that a slip such as `--junit plans/*.toml` overwrites nothing."""
     taken = {os.path.realpath(path) for path in inputs if path}
     for path in filter(None, outputs):
         suffix = path.suffix.lower()

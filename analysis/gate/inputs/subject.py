@@ -46,7 +46,7 @@ def subject_of(target: Target, found: FoundMapping | None, request: Request) -> 
 
 
 def _trials(asked: Scenario, result: Result) -> tuple[TriedDeployment, ...]:
-    """A search's trials, if they met this plan's traffic and SLO. A baseline only adds windows to miss."""
+    """A search's trials with this plan's traffic and SLO. A miss with no baseline counts, as one only adds windows."""
     from analysis.search.space import Space
 
     planned = settings_of(Space.of_scenario(asked).trial)
@@ -69,7 +69,7 @@ def _scenarios(target: Target, found: FoundMapping | None, request: Request) -> 
     table = SizeTable.model_validate(asked.plan.sizing)
     if asked.slo is None:
         raise InputError(f'{source}: there is no SLO to check; add slo = "p99 < 10s" to its trial')
-    # The plan's own maximum is a setting to judge, and no limit on the nearest one that passes.
+    # The plan's own maximum is a setting to judge. It does not limit the search for the nearest setting that passes.
     cap = asked.cap if table.cap or table.db_connections else None
     # With `reserved`, the table's concurrency is the function's own reservation, and says nothing of the account.
     unreserved = None if table.reserved else table.account_concurrency
@@ -89,7 +89,7 @@ def _scenarios(target: Target, found: FoundMapping | None, request: Request) -> 
 def _deployment_of(
     found: FoundMapping | None, trial: Spike, scenario: Scenario
 ) -> tuple[Deployment, dict[str, Unknown]]:
-    """A file's values outrank the plan's. Also gives those that the file cannot tell, each with the reason."""
+    """The deployment, where a file's values outrank the plan's; and the values that the file cannot tell, with why."""
     values: dict[str, Any] = {}
     if found:
         reserved = found.reservation.concurrency if found.reservation else Unknown("its function is declared elsewhere")
@@ -102,7 +102,7 @@ def _deployment_of(
     timeouts = {key: known[f"{key}_s"] for key in ("timeout", "visibility_timeout") if f"{key}_s" in known}
     planned = Consumer.of_trial(trial.model_copy(update=timeouts))
     deployment = Deployment.of(replace(planned, retention_s=scenario.consumer.retention_s)).changed(**known)
-    if "timeout_s" in unknown and not trial.timeout:  # nobody has said that it is too short
+    if "timeout_s" in unknown and not trial.timeout:  # nothing states a timeout, so assume one that is long enough
         least_s = math.floor(trial.named_invocation(trial.batch)) + 1
         deployment = deployment._replace(timeout_s=max(deployment.timeout_s, least_s))
     if "max_receives" not in {*known, *trial.model_fields_set}:
