@@ -201,7 +201,7 @@ def scaled_down(throughput: Throughput, sample: Sample, backlog: Backlog, slo: S
     pace = max(1, min(sample.work / WORK, _MAX_BLUR * wait_s / own_s))
     rate = min(backlog.scaler.ceiling, max(sample.traffic.peak, math.sqrt(2 * backlog.scaler.growth * sample.backlog)))
     # At a concurrency of c, a message waits by chance for about an invocation's time divided by sqrt(c).
-    blur_s = _MAX_BLUR * max(wait_s, consumer.behaviours.scale_every, slo.seconds if slo else NEGLIGIBLE)
+    blur_s = _MAX_BLUR * max(wait_s, consumer.behaviours.scale_every, slo.seconds if slo else 0, NEGLIGIBLE)
     least = np.clip((throughput.slot_s / blur_s) ** 2, *_MIN_CONCURRENCY)
     # Near the ceiling it waits longer. By Kingman's formula that is E[time²] / (2 E[time] c) over the unused share.
     variance = workload.duration.variance + throughput.fill * workload.per_message.variance
