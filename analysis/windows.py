@@ -30,8 +30,13 @@ def _edges(seconds: int, slo: Slo) -> tuple[Integers, Integers]:
 
 
 def in_windows(counts: Integers, slo: Slo) -> Integers:
-    so_far, (starts, ends) = np.concatenate([[0], counts.cumsum()]), _edges(len(counts), slo)
-    totals: Integers = so_far[ends] - so_far[starts]
+    """The sum of the counts in each window of `_edges`. It takes slices, which are much quicker than those indices."""
+    width = min(slo.window, len(counts))
+    before, after = (width if slo.before else 1), (width - 1 if slo.after else 0)
+    so_far = np.zeros(before + len(counts) + after, np.int64)
+    np.cumsum(counts, out=so_far[before : before + len(counts)])
+    so_far[before + len(counts) :] = so_far[before + len(counts) - 1]
+    totals: Integers = so_far[width:] - so_far[: len(so_far) - width]
     return totals
 
 

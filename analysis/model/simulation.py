@@ -111,7 +111,7 @@ def simulate(consumer: Consumer, given: Sample, seed: int, *, unlucky: bool = Fa
         return delay_s + max(age_s, age_s * pace - own_s)
 
     def holds(older: Integers) -> bool:
-        return bool((in_windows(older[sample.stand_ins], slo) <= allowed).all())
+        return bool((in_windows(older[sample.stand_ins] if sample.skips else older, slo) <= allowed).all())
 
     age_s = lowest_age(
         ages, sent_in, unprocessed, holds, first_cut=max(0.5, 1 - 3 * slo.late_share * sent.sum() / len(engine.ages))
