@@ -28,6 +28,18 @@ class Finding(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
+class Summary(Finding):
+    """The sentences of a short answer. JSON leaves it out, since its other fields say the same."""
+
+    headline: str = ""  # one sentence
+    points: dict[str, str] = {}  # a sentence or two under each label, such as "Cost"
+    warnings: list[str] = []  # what could overturn the headline
+
+    @property
+    def lines(self) -> list[str]:
+        return [*(f"{label}: {text}" for label, text in self.points.items()), *self.warnings]
+
+
 class Messages(Finding):
     """`sent` is `processed + dead_lettered + missing + left_in_queue`."""
 
@@ -304,6 +316,7 @@ class Result(Finding):
     headline: str  # the answer in one sentence
     explanation: list[str] = []  # the share delivered, the mechanism, other misses, harsh settings
     next_step: str = ""
+    summary: Summary = Field(default_factory=Summary, exclude=True)  # the part of those three that is always shown
     started: str
     region: str
     runtime: str

@@ -42,7 +42,7 @@ def _ask_cdk(request: dict[str, Any]) -> list[str]:
     with Child("cdk_app.templates") as child:
         child.tell(request)
         line = child.stdout.readline()
-        reply = json.loads(line) if line else {"error": f"it ended without an answer ({child.ending()})"}
+        reply = json.loads(line) if line else {"error": f"the CDK process ended without an answer ({child.ending()})"}
     if "error" in reply:
         raise UserError(f"CDK could not make the templates, and nothing was deployed: {quote(reply['error'])}")
     return list(reply["templates"])

@@ -27,6 +27,7 @@ class Settings(Behaviours):
     poller_metric: int = key(1, parse_count, 0, 1)
     idle_pollers: int = key(1, parse_count, 0, 1)
     drift: float = key(0.0, parse_decimal, -1, 1)
+    example: int = key(0, parse_count, 0, 1)
     seed: int = key(0, parse_count, 0, 10**15)
 
 

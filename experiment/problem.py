@@ -7,7 +7,7 @@ from experiment.scrubbing import scrub
 
 
 class Code(StrEnum):
-    """A problem's code, which programs may rely on. docs/method.md gives the evidence for each."""
+    """A problem's code, which programs may rely on. docs/reference-json.md explains each."""
 
     # What cut a trial short
     INTERRUPTED = auto()

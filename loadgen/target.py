@@ -32,7 +32,7 @@ class Target:
             if not NUMBER_DIGITS <= size <= limits.MAX_MESSAGE_BYTES:
                 raise InputError(
                     f"a message of {format_size(round(size))} cannot be sent: choose a size from {NUMBER_DIGITS}B,"
-                    f" which holds its number, to SQS's limit of {format_size(limits.MAX_MESSAGE_BYTES)}"
+                    f" which is the room for its number, to SQS's limit of {format_size(limits.MAX_MESSAGE_BYTES)}"
                 )
         if self.groups is not None and self.groups < 1:
             raise InputError("a FIFO queue needs at least 1 message group")

@@ -16,7 +16,7 @@ from analysis.audit.verdict import judge
 from analysis.audit.wording.answer import described, seen_words, why_unjudged
 from analysis.budget.demand import floor_usd_month
 from analysis.live import LiveMapping, Seen
-from analysis.reports.wording import plural, printable
+from analysis.reports.wording import plural
 from analysis.result import Setting
 from experiment.behaviours import Behaviours, parse_keys
 from experiment.calibration import is_calibration, read_calibration
@@ -34,7 +34,7 @@ _THREADS = 4
 
 @dataclass(frozen=True)
 class AuditOptions:
-    """As they were typed. A mistake in them needs no credentials to be found."""
+    """The options as they were typed. They are checked at once, so a mistake is found without credentials."""
 
     start: str | None = None
     end: str | None = None
@@ -75,11 +75,11 @@ def read_mapping(account: Account, uuid: str, options: AuditOptions) -> LiveMapp
     return replace(live, seen=Seen(met, seen_words(found), advised, found.recommended_reserved_concurrency))
 
 
-def run_audit(uuids: list[str], options: AuditOptions, plans: Path | None, note: Callable[[str], None]) -> Audit:
+def run_audit(uuids: list[str], options: AuditOptions, plans: Path | None, on_progress: Callable[[str], None]) -> Audit:
+    """`on_progress` is given a sentence that says how far the audit is."""
     slo, calibration = options.slo, read_calibration(options.measured) if options.measured else None
     if plans:
         plans.mkdir(parents=True, exist_ok=True)
-    note("Connecting to AWS.")
     account = Account.connect()
     start, end = options.period(account.now())
     survey, asked = Survey(account, start, end), Asked(account.evidence, options.assume, options.measured)
@@ -107,7 +107,8 @@ def run_audit(uuids: list[str], options: AuditOptions, plans: Path | None, note:
             log.exception("mapping %s", uuid)
             return UserError(own_fault(error))
 
-    note(f"Reading {plural(len(names), 'mapping')} in {account.region}. Nothing is changed.")
+    reading = f"Reading {plural(len(names), 'mapping')} in {account.region}. Nothing is changed."
+    on_progress(reading)
     results: dict[str, MappingAudit | UserError] = {}
     pool = ThreadPoolExecutor(_THREADS)
     try:
@@ -115,8 +116,7 @@ def run_audit(uuids: list[str], options: AuditOptions, plans: Path | None, note:
         for future in as_completed(futures):
             uuid = futures[future]
             results[uuid] = future.result()
-            name = queue_of(listed[uuid]) if uuid in listed else uuid[:80]
-            note(f"  {len(results)} of {len(names)}: {printable(name)}")
+            on_progress(f"{reading} Finished so far: {len(results)}.")
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     failures = [result for result in results.values() if isinstance(result, UserError)]

@@ -7,21 +7,25 @@ from datetime import UTC, datetime
 import numpy as np
 
 from analysis.audit.metrics import MINUTE_S, Metrics, known
+from analysis.audit.report import heading
 from analysis.audit.result import Audit, Incident, MappingAudit, Replay
 from analysis.audit.wording import answer as sentences
 from analysis.audit.wording import incidents
+from analysis.reports.answer import Answer
 from analysis.reports.charts import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Chart, Plotly, axis, level
 from analysis.reports.page import render
 from analysis.reports.wording import span
 from experiment.arrays import Floats
 
 
-def audit_html(audit: Audit) -> str:
+def audit_html(audit: Audit, answer: Answer) -> str:
     present = {mapping.status for mapping in audit.mappings}
     return render(
         "audit.html",
         evidence=audit.evidence,
         audit=audit,
+        answer=answer,
+        heading=heading,
         sentences=sentences,
         incidents=incidents,
         statuses=[words for status, words in sentences.STATUSES.items() if status in present],

@@ -33,6 +33,6 @@ def _moment(text: str, now: float) -> float:
         moment = datetime.fromisoformat(text.strip().upper().removesuffix("UTC").strip())
     except ValueError as error:
         raise InputError(
-            f"{text[:40]!r} is not a time: write it like 2027-01-05T09:00 (UTC), or 36h for so long ago"
+            f"{text[:40]!r} is not a time: write it like 2027-01-05T09:00 (UTC), or 36h for 36 hours ago"
         ) from error
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum, auto
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import Field, InstanceOf
 
 from analysis.audit.metrics import Metrics
 from analysis.audit.slowdown import SlowedBy
-from analysis.result import Finding, Interval, Setting
+from analysis.result import Finding, Interval, Setting, Summary
 from analysis.sizing.result import MonthlyCost
 from experiment.store.folder import Evidence
 
@@ -75,33 +76,33 @@ class IncidentMetrics(Finding):
 
     peak_backlog: int | None
     peak_sent_per_s: float | None
-    pollers: tuple[int, int] | None  # at first, and at most
+    pollers: tuple[int, int] | None  # as the incident began, and at the highest
     concurrency: tuple[int, int] | None
     throttles: int | None
     peak_failing_share: float | None
-    duration_s: tuple[float, float] | None  # the function's mean: as usual, and then
+    duration_s: tuple[float, float] | None  # the function's mean: as usual, and during the incident
     slowed_by: SlowedBy | None  # None: it was no slower than usual, or fuller batches explain it
 
 
 class Remedy(Finding):
-    """A change other than of the setting that would have prevented an incident, under `setting`."""
+    """A change to something other than the mapping that would have prevented an incident, given `setting`."""
 
     change: RemedyKind
     duration_s: float  # the function's mean, with full batches
-    concurrency: int  # that it then reaches
+    concurrency: int  # that the function then reaches
     setting: Setting
     max_age_s: float
 
 
 class Replay(Finding):
-    """An incident in the engine. Each age is of the oldest message, and each curve has a value for each minute."""
+    """An incident as the simulation plays it. Ages are the oldest message's, and curves have a value a minute."""
 
     reproduced: bool
-    setting: Setting  # of the day
+    setting: Setting  # as it was on the day of the incident
     max_age_s: float
     sampled_age_s: float  # as SQS's metric would have shown it
     burst_s: float | None  # in which a peak's messages are taken to have come; None if evenly through its minutes
-    behaviours: dict[str, float]  # that had to differ from the known ones
+    behaviours: dict[str, float]  # those that had to differ from the known ones
     ages: InstanceOf[np.ndarray] = Field(exclude=True)
     prevented_by: Setting | None = None
     prevented_age_s: float | None = None
@@ -117,7 +118,7 @@ class Incident(Finding):
     metrics: IncidentMetrics
     replay: Replay | None = None  # None: it was not replayed
     minutes: InstanceOf[Metrics] = Field(exclude=True)  # from a little before it until a little after
-    waiting: int = Field(exclude=True)  # messages, as those minutes begin
+    waiting: int = Field(exclude=True)  # the messages that wait as those minutes begin
     is_inferred: bool = Field(exclude=True)  # its age is the least that other metrics imply
 
 
@@ -155,7 +156,7 @@ class MappingAudit(Finding):
     recommended: Setting | None = None  # None: the metrics cannot tell
     recommended_usd_month: MonthlyCost | None = None
     recommended_reserved_concurrency: int | None = None  # for the function, if that setting needs one
-    low_caps: tuple[LowCap, ...] = ()  # if they leave no setting to recommend
+    low_caps: tuple[LowCap, ...] = ()  # today's limits, if they leave no setting to recommend
     saving_usd_month: float | None = None  # below zero if the recommended setting costs more
     eps_per_poller: Delivered | None = None
     incidents: list[Incident] = Field(default_factory=list)
@@ -175,3 +176,9 @@ class Audit(Finding):
     headline: str
     mappings: list[MappingAudit]
     notes: list[str]
+    summary: Summary = Field(default_factory=Summary, exclude=True)
+
+    @property
+    def plans_folder(self) -> str | None:
+        """Where `--plans` wrote its files, if it wrote any."""
+        return next((str(Path(one.plan).parent) for one in self.mappings if one.plan), None)

@@ -29,8 +29,7 @@ def estimate_text(estimate: Estimate, account: AccountShown) -> str:
         "logs": f"{usage.log_bytes / MB:,.1f} MB",
         "metrics": f"{usage.metric_reads:,.0f} read from CloudWatch",
         "duplicates": "only if a standard queue delivers every message twice",
-        "expiry": f"only if the run dies or a deletion is slow: {format_duration(estimate.expiry_s)} of idle pollers,"
-        " until a timer in AWS stops them",
+        "expiry": f"only if the run dies: {format_duration(estimate.expiry_s)} of idle pollers, until AWS stops them",
     }
     if build := estimate.build:
         parts["build"] = (
@@ -49,7 +48,7 @@ def estimate_text(estimate: Estimate, account: AccountShown) -> str:
 
 
 def search_text(estimate: Estimate, account: AccountShown, usual_trials: int, max_usd: float | None) -> str:
-    """The estimate's concurrency is that of the first trial, and its upload and time those of a usual search."""
+    """The estimate of a search. Its concurrency is the first trial's, and its upload and time are a usual search's."""
     trials = f"usually {usual_trials} or so, one after another, starting with {estimate.attempts[0].name}"
     limit = "has no limit without --max-cost" if max_usd is None else f"is at most ${_up(max_usd)} (--max-cost)"
     runner = f", of which ${_up(float(build.max_usd))} is set aside for CodeBuild" if (build := estimate.build) else ""
@@ -100,7 +99,7 @@ def _speed(estimate: Estimate) -> str:
         return f"and {peak:,.{0 if peak >= 10 else 1}f} Mbit/s at the peak, from {source}"
     speed = estimate.build.machine.max_megabits if estimate.build else _HOME_MEGABITS
     minutes = math.ceil(estimate.upload_bytes * 8 / 1e6 / speed / 60)
-    return f"from {source} at any speed: {minutes:,} min at {speed:,} Mbit/s"
+    return f"which takes {source} {minutes:,} min at {speed:,} Mbit/s; a slower link will do"
 
 
 def refusal_text(refusal: Refusal) -> str:

@@ -1,4 +1,4 @@
-"""The trials of a calibration. Each isolates one thing, and docs/calibration.md gives the reasons for their sizes.
+"""The trials of a calibration. Each isolates one thing, and docs/method-trials.md lists them.
 
 They run in two rounds, since every round costs many minutes of deploying and deleting on AWS. The first needs to know
 nothing about the pollers. The second is sized from what the first found.

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from analysis.calibration.findings import Calibrated
 from analysis.reports.calibration import BEHAVIOURS, spelled
 from analysis.reports.tables import Cell, Table, Toned
-from analysis.reports.wording import NO_VALUE, bare, listed, named, plural
-from analysis.result import TrialResult
+from analysis.reports.wording import NO_VALUE, as_sentence, bare, listed, named, plural
+from analysis.result import Summary, TrialResult
 from experiment.behaviours import Behaviours
 from experiment.calibration import FILE_NAME, MAX_ERROR, Calibration, Figure
 from experiment.store.folder import Evidence
@@ -22,32 +22,40 @@ def headline(found: Calibrated) -> str:
     clauses = [f"one poller {listed(does)}"] if does else []
     if "ramp" in figures:
         clauses.append(f"Lambda adds {_about('ramp', figures['ramp'])} pollers a minute")
-    state = "confirmed" if found.is_confirmed else "unconfirmed"
-    return f"{', and '.join(clauses)}; the calibration is {state}" if clauses else "no poller could be measured"
+    doubt = "" if found.is_confirmed else ", but the calibration is unconfirmed"
+    return f"{', and '.join(clauses)}{doubt}" if clauses else "no poller could be measured"
 
 
-def explanation(found: Calibrated, verdict: str | None) -> Iterator[str]:
+def summary(found: Calibrated, verdict: str | None) -> Summary:
     """`verdict` is the clause on AWS's formula and its worked example."""
-    if verdict:
-        yield f"{verdict[0].upper()}{verdict[1:]}."
+    confidence = "The spike with which the calibration tests itself gave no result."
+    if found.test:
+        state = "confirmed" if found.is_confirmed else "unconfirmed"
+        confidence = (
+            f"The calibration is {state}: it predicted how long the messages of a test spike took with an error of"
+            f" {found.error:.1%}, where {MAX_ERROR:.0%} is allowed."
+        )
+    elif found.out_of_budget:
+        confidence = (
+            "The calibration did not test itself. Lambda scaled in such a way that the last two trials would have cost"
+            " more than the estimate that you agreed to."
+        )
+    warnings = []
+    if misfits := found.readings.misfits:
+        warnings.append(f"In {named(misfits)}, the mapping behaved in a way that the simulation cannot reproduce.")
+    if found.lacking:
+        warnings.append(f"The trials did not show {listed(found.lacking)}, on which every answer depends.")
+    points = {"Throughput": as_sentence(verdict)} if verdict else {}
+    return Summary(points=points | {"Confidence": confidence}, warnings=warnings)
+
+
+def explanation(found: Calibrated) -> Iterator[str]:
     if found.test:
         predicted, measured = found.test
         yield (
-            f"The calibration tested itself on a spike unlike the other trials. It predicted a median age of"
-            f" {bare(predicted.p50_s)} s and a p99 of {bare(predicted.p99_s)} s, and measured {bare(measured.p50_s)} s"
-            f" and {bare(measured.p99_s)} s. That is an error of {found.error:.1%}, where {MAX_ERROR:.0%} is allowed."
+            f"For the test spike, the calibration predicted a median age of {bare(predicted.p50_s)} s and a p99 of"
+            f" {bare(predicted.p99_s)} s. The spike gave {bare(measured.p50_s)} s and {bare(measured.p99_s)} s."
         )
-    elif found.out_of_budget:
-        yield (
-            "The calibration did not test itself. With a scaler like this one, its last two trials would have cost more"
-            " than the estimate that you agreed to."
-        )
-    else:
-        yield "The spike with which the calibration tests itself gave no result."
-    if misfits := found.readings.misfits:
-        yield f"In {named(misfits)}, the mapping behaved in a way that pollerbench's model cannot express."
-    if found.lacking:
-        yield f"The trials did not show {listed(found.lacking)}, on which every answer depends."
 
 
 def next_step(evidence: Evidence, found: Calibrated, results: Sequence[TrialResult]) -> str:
@@ -57,7 +65,10 @@ def next_step(evidence: Evidence, found: Calibrated, results: Sequence[TrialResu
             f' "{invalid[0].name}" is invalid. {invalid[0].problems[0].message}'
         )
     if evidence == "emulated":
-        return "This was a rehearsal. To measure AWS, run `pollerbench calibrate --aws`."
+        return (
+            f"This rehearsal's {FILE_NAME} describes the emulator, and says nothing about AWS. Run `pollerbench"
+            " calibrate --aws`, for at most $2, and give its file to `size` as --measured."
+        )
     use = f"Commit {FILE_NAME}, and give it to `size`, `check`, `audit` and `prove` as --measured."
     return use if found.is_confirmed else f"{use} Their answers allow for the error, but prove any that matters."
 
@@ -78,10 +89,16 @@ def usual(key: str) -> float:
     return float(Behaviours().pollers_removed if key == "scale_down" else getattr(Behaviours(), key))
 
 
-def behaviour_table(calibration: Calibration) -> Table:
+def behaviour_table(calibration: Calibration, *, only_news: bool = False) -> Table:
+    """With `only_news`, it leaves out each behaviour whose measured interval holds the usual value."""
+
+    def is_usual(key: str) -> bool:
+        figure = calibration.behaviours.get(key)
+        return bool(figure and figure.value is not None and (figure.low or 0) <= usual(key) <= (figure.high or 0))
+
     def row(key: str, name: str) -> list[Cell]:
         figure = calibration.behaviours.get(key)
-        value = Toned("bounded" if figure else "not measured", "doubt")
+        value = Toned("only bounds" if figure else "not measured", "doubt")
         return [
             f"{name} ({key})",
             spelled(key, figure.value) if figure and figure.value is not None else value,
@@ -91,7 +108,13 @@ def behaviour_table(calibration: Calibration) -> Table:
 
     columns = ["Behaviour", "Measured" if calibration.evidence == "aws" else "Emulated", "Interval", "AWS's guide"]
     terms = {
-        "Interval": "Where a behaviour is only bounded, answers take the worse of its bounds.",
+        "Interval": "Where a behaviour has only bounds, answers take the worse one.",
         "AWS's guide": "Where the guide gives no figure, this is what pollerbench assumes without a calibration.",
     }
-    return Table("How the pollers behave", columns, [row(*pair) for pair in BEHAVIOURS.items()], terms)
+    rows = [row(key, name) for key, name in BEHAVIOURS.items() if not (only_news and is_usual(key))]
+    return Table(
+        "What differs from AWS's guide, or is uncertain" if only_news else "How the pollers behave",
+        columns,
+        rows,
+        terms,
+    )

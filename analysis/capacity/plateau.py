@@ -1,4 +1,4 @@
-"""Find where a rate has settled, and estimate it with a 95% interval. docs/method.md gives the reasoning.
+"""Find where a rate has settled, and estimate it with a 95% interval. docs/method-trials.md gives the reasoning.
 
 A plain count over a window is off by up to one burst, and slow functions finish in lockstep. So each invocation's
 messages are spread evenly over one turn (its running time, or the pause between starts if that is longer), and the

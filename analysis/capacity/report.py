@@ -44,13 +44,11 @@ _AXES: dict[str, tuple[str, Callable[[Capacity], float]]] = {
 }
 # By default these follow from the settings above, so they differ along a curve.
 _FOLLOWERS = {"name", "repeat", "window", "batch_window", "timeout", "visibility_timeout"}
-_TERMS = {
+_EXAMPLE_TERM = "What the worked example implies for this trial: the formula without the batch size in its middle term."
+_LIMIT_TERMS = {
     "Formula unrounded": (
         "The formula without its rounding up: what a poller's three documented limits allow, which are 1 MB a second"
         " (bandwidth), 10 invocations at once (concurrency) and 10 polls a second (polls)."
-    ),
-    "AWS's example": (
-        "What the worked example implies for this trial: the formula without the batch size in its middle term."
     ),
     "Limited by": "The limit that held the pollers back. It is unclear where more than one would explain the data.",
 }
@@ -65,13 +63,18 @@ def answer_tables(trials: Sequence[CapacityResult]) -> list[Table]:
             f"{figure(eps.low)} to {figure(eps.high)}" if eps else NO_VALUE,
             count(predicted.formula),
             count(predicted.example),
-            bare(predicted.limits),
-            trial.binding_limit or ("unclear" if eps else NO_VALUE),
         ]
 
-    columns = ["Trial", "EPS", "95% interval", "AWS's formula", "AWS's example", "Formula unrounded", "Limited by"]
-    title = "Events a second (EPS) for each poller, measured and predicted"
-    return [Table(title, columns, [row(trial) for trial in trials], _TERMS)]
+    columns = ["Trial", "Delivered", "95% interval", "AWS's formula", "AWS's example"]
+    title = "Events a second (EPS) for each poller"
+    return [Table(title, columns, [row(trial) for trial in trials], {"AWS's example": _EXAMPLE_TERM})]
+
+
+def working_tables(trials: Sequence[CapacityResult]) -> list[Table]:
+    rows: list[list[Cell]] = [
+        [trial.name, bare(trial.predicted.limits), trial.binding_limit or "unclear"] for trial in trials if trial.valid
+    ]
+    return [Table("What limited the pollers", ["Trial", *_LIMIT_TERMS], rows, _LIMIT_TERMS)]
 
 
 def detail_tables(trials: Sequence[CapacityResult]) -> list[Table]:
@@ -105,7 +108,7 @@ def background(_: _CapacityPairs, evidence: str) -> Background:
 
 
 def description(trial: Capacity) -> str:
-    return f"{plural(trial.pollers, 'poller')}, kept busy by a backlog. {work(trial)}."
+    return f"{plural(trial.pollers, 'poller')}, kept busy by a backlog. {work(trial)}"
 
 
 def facts(trial: CapacityResult) -> Iterator[tuple[str, str]]:
@@ -168,7 +171,7 @@ def _curves(pairs: _CapacityPairs, key: str) -> Iterator[tuple[int, Chart]]:
 
 
 def _eps_scale(trials: list[CapacityResult]) -> Plotly:
-    """From zero while the figures are close, so that a difference of 1% does not fill the chart."""
+    """An axis that starts at zero while the figures are close, so that a difference of 1% does not fill the chart."""
     values = [getattr(trial.predicted, name) for trial in trials for name in _PREDICTIONS]
     return {"type": "log", "dtick": "D2"} if max(values) > 10 * min(values) else {"rangemode": "tozero"}
 

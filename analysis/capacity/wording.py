@@ -19,7 +19,7 @@ EXAMPLE = (
     "The guide's worked example takes 3 KB messages in batches of 10, and says 100 EPS for a function of 100 ms and"
     " 10 EPS for one of 1 s. The formula gives 100 for both, so at 1 s the example asks for ten times as many pollers."
 )
-BY_CONSTRUCTION = "The emulator follows the formula by construction, unless --emulate changes its pollers"
+BY_CONSTRUCTION = "The emulator is built to follow the formula, unless --emulate changes its pollers"
 
 GuideReading = Literal["formula", "example"]
 
@@ -86,7 +86,7 @@ def next_step(verdict: Verdict | None) -> str:
     if verdict == "inconclusive":
         return "Run the plan again with a longer window, or with settings at which formula and example differ more."
     basis = "" if verdict in (None, "formula") else "Do not size from the formula. "
-    return f"{basis}Measure your own message size and duration, then run `pollerbench size --measured RUN`."
+    return f"{basis}Run `pollerbench calibrate --aws` once, and give its file to `pollerbench size` as --measured."
 
 
 def poller_at_work(concurrency: float, fill: float, cycle_s: float) -> str:

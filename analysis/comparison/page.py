@@ -1,7 +1,7 @@
 """The page of `compare --html`."""
 
 from analysis.comparison.result import Change, Comparison
-from analysis.comparison.wording import MEASURE_NAMES, change_table, left_out
+from analysis.comparison.wording import MEASURE_NAMES, answer_of
 from analysis.reports.calibration import BEHAVIOURS
 from analysis.reports.charts import BLUE, GREEN, GREY, RED, Chart, Plotly, axis, band, label, level
 from analysis.reports.page import render
@@ -36,8 +36,7 @@ def trend_html(comparison: Comparison) -> str:
         evidence=comparison.evidence,
         comparison=comparison,
         statuses=statuses,
-        changes=change_table(comparison),
-        left_out=left_out(comparison),
+        answer=answer_of(comparison),
         charts=[_chart(change, days) for change in news_first],
         runs=_run_table(comparison),
     )

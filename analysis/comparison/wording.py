@@ -6,6 +6,7 @@ from analysis.comparison.changes import AGE_ROOM, AGE_ROOM_S, DEFAULT_MODE_FIGUR
 from analysis.comparison.history import CALIBRATION_NAME, History, PastRun
 from analysis.comparison.noise import ASSUMED_NOISE, ENOUGH_RUNS
 from analysis.comparison.result import Change, Comparison, Differences, Measure, Outcome, Unmatched, VerdictChange
+from analysis.reports.answer import Answer, Bullets, marked
 from analysis.reports.calibration import BEHAVIOURS, spelled
 from analysis.reports.tables import Cell, Table, Toned
 from analysis.reports.wording import NO_VALUE, bare, doubt_lines, figure, listed, mid_sentence, percent, plural, seconds
@@ -31,7 +32,7 @@ def described(history: History, differences: Differences) -> Comparison:
     answer, next_step = _headline(differences, itself=history.has_no_other)
     return Comparison(
         **dict(differences),
-        headline=f"Emulated: {mid_sentence(answer)}" if differences.evidence == "emulated" else answer,
+        headline=marked(answer, differences.evidence),
         next_step=next_step,
         unmatched=list(_unmatched(history.earlier, history.last)),
         notes=[
@@ -49,8 +50,9 @@ def _headline(differences: Differences, *, itself: bool) -> tuple[str, str]:
     worse, better = differences.having("regression"), differences.having("improvement")
     regression = f"Regression {against}: {_largest(worse)}." if worse else ""
     if differences.invalid:
-        invalid = f"The last run has {plural(len(differences.invalid), 'invalid trial')}, and so cannot pass."
-        return f"{invalid} {regression}".strip(), "Fix the problems that its report names, and run it again."
+        invalid = f"The last run cannot pass, because it has {plural(len(differences.invalid), 'invalid trial')}"
+        also = f", and there is a {mid_sentence(regression)}" if worse else "."
+        return invalid + also, "Fix the problems that its report names, and run it again."
     if not differences.changes:
         return "Nothing could be compared: every earlier match was invalid.", "Give an earlier run that is valid."
     if itself:
@@ -153,18 +155,25 @@ def _noise(differences: Differences) -> Iterator[str]:
         )
 
 
-def change_table(comparison: Comparison) -> Table:
+def answer_of(comparison: Comparison) -> Answer:
+    invalid = [f"{name}: it is invalid in the last run" for name in comparison.invalid]
+    unmatched = [f"{trial.trial}: {trial.reason}" for trial in comparison.unmatched]
+    return Answer(
+        headline=comparison.headline,
+        tone="bad" if comparison.exit else "good",
+        parts=[_change_table(comparison), Bullets("Not compared", invalid + unmatched), Bullets("", comparison.notes)],
+        next_step=comparison.next_step,
+    )
+
+
+def _change_table(comparison: Comparison) -> Table:
     rows = [_row(change) for change in comparison.changes]
     if verdict := comparison.verdict:
         outcome = _OUTCOMES[verdict.outcome]
         rows.append(["(the run)", "verdict", outcome, verdict.before, verdict.after, NO_VALUE, NO_VALUE])
     columns = ["Trial", "Figure", "Result", "Before", "Now", "Change", "Change that would count"]
-    return Table("The last run against the earlier ones", columns, rows)
-
-
-def left_out(comparison: Comparison) -> list[str]:
-    invalid = [f"{name}: it is invalid in the last run" for name in comparison.invalid]
-    return invalid + [f"{trial.trial}: {trial.reason}" for trial in comparison.unmatched]
+    terms = {columns[-1]: "The smallest change that is beyond both the noise between runs and --tolerance."}
+    return Table("The last run against the earlier ones", columns, rows if comparison.changes else [], terms)
 
 
 def _spelled(change: Change, value: float) -> str:

@@ -43,12 +43,12 @@ def check_one(source: str, request: Request) -> CheckAnswer:
 
 
 def alone(answer: CheckAnswer, request: Request) -> Checks:
-    """In the form that the Markdown and JUnit files take."""
+    """One plan's answer, in the form that the Markdown and JUnit files take."""
     return _together([answer], [], changed=None if request.base is None else [answer.change] if answer.change else [])
 
 
 def refused(error: Exception) -> Checks:
-    """For those files, when there is no answer."""
+    """What the Markdown and JUnit files hold when an error leaves no answer."""
     message, code = explained(error)
     return _together([], [CheckProblem(code="unreadable", plans=[], message=message, exit_code=code)])
 
@@ -152,7 +152,7 @@ def _demand(target: Target, subject: Subject, verdict: Judgement) -> Demand:
 
 
 def _reservations(against: Infrastructure) -> tuple[list[Reserved], list[str]]:
-    """With the notes on what could not be read."""
+    """The reserved concurrency of each function, and notes on what could not be read."""
     values = [(function, against.reserved(function)) for function in against.functions]
     known = [
         Reserved(one_line(one.id), one.region, value) for one, value in values if isinstance(value, int) and value > 0
@@ -163,7 +163,7 @@ def _reservations(against: Infrastructure) -> tuple[list[Reserved], list[str]]:
 
 
 def _with_base(answer: CheckAnswer, found: FoundMapping, target: Target, request: Request) -> CheckAnswer:
-    """The same plan judges the mapping as it was."""
+    """The answer, with what the same plan says of the mapping before the change."""
     assert request.base
     if not (mapping := request.in_base(target)):
         return answer.model_copy(update={"change": changes.added(found.id, found, answer)})
@@ -182,7 +182,7 @@ def _with_base(answer: CheckAnswer, found: FoundMapping, target: Target, request
 
 
 def _every_change(every: list[_Progress], request: Request) -> list[Change] | None:
-    """Of every mapping in either file, whether or not a plan judged it. The largest change of cost comes first."""
+    """The change to every mapping in either file, with or without a plan. The largest change of cost is first."""
     against, base = request.against, request.base
     if not (against and base):
         return None

@@ -1,29 +1,84 @@
-"""The answer of `check` as a table, as Markdown for a pull request, and as JUnit for CI."""
+"""The answer of `check` for the terminal, as Markdown for a pull request, and as JUnit for CI."""
 
+import shlex
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from analysis.gate.result import CheckAnswer, Checks
 from analysis.model.margin import HIGHEST
-from analysis.reports.markdown import bullets, escape, markdown_table
+from analysis.reports.answer import WARNINGS_TITLE, Answer, Bullets, marked
+from analysis.reports.markdown import answer_blocks
 from analysis.reports.tables import Cell, Table, Toned
 from analysis.reports.wording import NO_VALUE, listed, money, printable, span
+from analysis.sizing.wording.terms import basis_sentence, cost_words, margin_words
 from experiment.errors import Exit
 
+_FIX = "Make that change, and run `pollerbench check` again."
+_AGAINST = "In a pull request, add --against with your template, cdk.out or Terraform plan."
 _TERMS = {
-    "Age": "The message age at the SLO's percentile. It allows for delivery in any order, a slow scaler and bad luck.",
+    "Age": "The message age at the SLO's percentile. It allows for delivery in any order, slow scaling and bad luck.",
     "Margins": "How many times the traffic, or the function's duration, can grow before the likely age misses the SLO.",
-    "Cost a month": "The likely cost of the pollers, SQS and Lambda.",
+    "Monthly cost": "The likely cost of the pollers, SQS and Lambda.",
 }
 
 
-def consumer_table(checks: Checks) -> Table:
+def answer_of_one(one: CheckAnswer) -> Answer:
+    cause, fix = one.advice or (None, None)
+    unchanged = "Nothing that `check` reads has changed from the base." if one.base else None
+    points = {
+        "Why": cause,
+        "Fix": fix,
+        "Change": one.change.message if one.change else unchanged,
+        "Margin": margin_words(one.margin) if not one.cause and one.margin.traffic and one.margin.duration else None,
+        "Cost as it stands" if one.cause else "Cost": cost_words(one.usd_month) if one.usd_month else None,
+        "Confidence": f"{basis_sentence(one.basis)} {one.age_basis}".rstrip(),
+    }
+    passed = "Nothing needs to change for this workload." if one.resource else _AGAINST
+    return Answer(
+        headline=marked(one.headline, one.evidence),
+        tone="bad" if one.cause else "good",
+        points={label: text for label, text in points.items() if text},
+        parts=[Bullets(WARNINGS_TITLE, one.notes[1:])],
+        next_step=(_FIX if one.nearest else "See what else would help.") if one.cause else passed,
+        commands=[shlex.join(["pollerbench", "size", one.plan])] if one.cause and not one.nearest else [],
+        working=[Bullets("What it was judged on", one.notes[:1])],
+    )
+
+
+def answer_of_many(checks: Checks) -> Answer:
+    """A note that several plans have is given once."""
+    notes = _plans_by_text([(one.plan, note) for one in checks.checks for note in one.notes[1:]])
+    warnings = [f"{listed(plans)}: {note}" for note, plans in notes.items() if note not in checks.notes]
+    misses = [f"{one.plan}: {_miss(one)}" for one in checks.checks if one.cause]
+    failures = [*(problem.message for problem in checks.problems), *misses]
+    next_step = "Mend each failure above, and run `pollerbench check` again." if failures else ""
+    return Answer(
+        headline=marked(checks.headline, checks.evidence),
+        tone="bad" if checks.exit_code else "good",
+        points={"Confidence": " ".join(_bases(checks))} if checks.checks else {},
+        parts=[
+            _consumer_table(checks),
+            Bullets("Failures", failures),
+            Bullets("Changes from the base", [change.message for change in checks.changes or []]),
+            Bullets("Mappings with no plan", checks.unplanned),
+            Bullets(WARNINGS_TITLE, [*checks.notes, *warnings]),
+        ],
+        next_step=next_step or ("" if any(one.resource for one in checks.checks) else _AGAINST),
+        working=[
+            Bullets("Shared limits that hold", [one.message for one in checks.shared if one.used <= one.allowed]),
+            Bullets("What each plan was judged on", [f"{one.plan}: {one.notes[0]}" for one in checks.checks]),
+        ],
+    )
+
+
+def _consumer_table(checks: Checks) -> Table:
     blank = [NO_VALUE] * 5
     unjudged: list[list[Cell]] = [
         [problem.plans[0], Toned("ERROR", "bad"), *blank] for problem in checks.problems if problem.code == "not_judged"
     ]
-    columns = ["Plan", "Result", "SLO", "Age", "Traffic margin", "Duration margin", "Cost a month"]
+    columns = ["Plan", "Result", "SLO", "Age", "Traffic margin", "Duration margin", "Monthly cost"]
     return Table("Consumers", columns, [*unjudged, *map(_row, checks.checks)], _TERMS)
 
 
@@ -39,39 +94,21 @@ def _row(one: CheckAnswer) -> list[Cell]:
 
 
 def _factor(one: CheckAnswer, factor: float | None) -> str:
-    """Room by the likely age is no news of a consumer that fails for another reason."""
+    """A margin. One above 1 is left out for a consumer that fails, where it would read as good news."""
     if factor is None or (one.cause and factor >= 1):
         return NO_VALUE
     return f"{factor:g}x{'+' * (factor >= HIGHEST)}"
 
 
-def bases(checks: Checks) -> list[str]:
-    """Where the figures come from, with the plans if they differ in that."""
-    plans = _plans_by_text([(one.plan, one.basis) for one in checks.checks])
+def _bases(checks: Checks) -> list[str]:
+    """Where the figures come from. If the plans differ in that, each sentence names its plans."""
+    plans = _plans_by_text([(one.plan, basis_sentence(one.basis)) for one in checks.checks])
     return list(plans) if len(plans) == 1 else [f"{listed(those)}: {text}" for text, those in plans.items()]
 
 
-def failures(checks: Checks) -> list[str]:
-    misses = [f"{one.plan}: {_miss(one)}" for one in checks.checks if one.cause]
-    return [*(problem.message for problem in checks.problems), *misses]
-
-
-def sections(checks: Checks) -> dict[str, list[str]]:
-    """What follows the failures, by title. A note that several consumers have is given once."""
-    notes = _plans_by_text([(one.plan, note) for one in checks.checks for note in one.notes[1:]])
-    return {
-        "Changes from the base": [change.message for change in checks.changes or []],
-        "Mappings with no plan": checks.unplanned,
-        "Shared limits that hold": [limit.message for limit in checks.shared if limit.used <= limit.allowed],
-        "Notes": [
-            *checks.notes,
-            *(f"{listed(plans)}: {note}" for note, plans in notes.items() if note not in checks.notes),
-        ],
-    }
-
-
 def _miss(one: CheckAnswer) -> str:
-    return " ".join([one.headline.removeprefix("MISS: "), *one.advice])
+    likely = [one.age_basis] if one.age_s and one.margin.traffic and one.margin.traffic >= 1 else []
+    return " ".join([one.headline.removeprefix("MISS: "), *one.advice, *likely])
 
 
 def _plans_by_text(pairs: list[tuple[str, str]]) -> dict[str, list[str]]:
@@ -82,7 +119,7 @@ def _plans_by_text(pairs: list[tuple[str, str]]) -> dict[str, list[str]]:
 
 
 def write_files(checks: Checks, markdown_path: Path | None, junit_path: Path | None) -> None:
-    """In place, since either may be a device or a file that CI holds open."""
+    """Each is written in place and not renamed, since it may be a device or a file that CI holds open."""
     for path, content in ((markdown_path, markdown), (junit_path, junit_xml)):
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -90,22 +127,10 @@ def write_files(checks: Checks, markdown_path: Path | None, junit_path: Path | N
 
 
 def markdown(checks: Checks) -> bytes:
-    word, _, summary = checks.headline.partition(": ")
-    table, rest = consumer_table(checks), sections(checks)
-    notes = rest.pop("Notes")
-    blocks = [
-        f"## pollerbench check: {word}",
-        escape(summary),
-        *(f"> {escape(line)}" for line in bases(checks)),
-        table.rows and markdown_table(table),
-        *(
-            f"### {title}\n\n{bullets(lines)}"
-            for title, lines in ({"Failures": failures(checks)} | rest).items()
-            if lines
-        ),
-        notes and f"<details><summary>Notes</summary>\n\n{bullets(notes)}\n\n</details>",
-    ]
-    return ("\n\n".join(block for block in blocks if isinstance(block, str)) + "\n").encode(errors="replace")
+    title = f"## pollerbench check: {checks.headline.partition(':')[0]}"
+    answer = answer_of_many(checks)
+    answer = replace(answer, headline=answer.headline.partition(": ")[2])
+    return ("\n\n".join([title, *answer_blocks(answer)]) + "\n").encode(errors="replace")
 
 
 def junit_xml(checks: Checks) -> bytes:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from analysis.gate.judgement import MissCause
 from analysis.result import Finding, Setting
 from analysis.sizing.deployment import Deployment
@@ -12,7 +14,7 @@ SharedCode = Literal["reservations", "peaks", "shared_function", "database"]
 
 
 class DeployedSetting(Setting):
-    """With the function's and the queue's values."""
+    """A mapping's setting, together with the values of its function and its queue."""
 
     partial_batch: bool
     enabled: bool
@@ -55,7 +57,7 @@ class Change(Finding):
 
 
 class CheckAnswer(Outcome):
-    """For one plan."""
+    """The answer for one plan."""
 
     plan: str
     evidence: Basis
@@ -70,7 +72,8 @@ class CheckAnswer(Outcome):
     basis: str
     headline: str
     advice: list[str]
-    notes: list[str]  # the first says what it was judged on
+    notes: list[str]  # the first gives the workload and the traffic that it was judged on
+    age_basis: str = Field("", exclude=True)  # a sentence on where `age_s` comes from
 
 
 class SharedLimit(Finding):
@@ -91,7 +94,7 @@ class CheckProblem(Finding):
 
 
 class Checks(Finding):
-    """For several plans."""
+    """The answer for several plans."""
 
     evidence: Basis
     exit_code: Exit
@@ -99,6 +102,6 @@ class Checks(Finding):
     checks: list[CheckAnswer]  # misses first
     unplanned: list[str]
     problems: list[CheckProblem]
-    shared: list[SharedLimit]  # those that hold too
+    shared: list[SharedLimit]  # including the limits that hold
     changes: list[Change] | None  # None: there is no `--base`
     notes: list[str]

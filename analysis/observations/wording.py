@@ -22,7 +22,11 @@ def estimate_lines(trials: Iterable[Trial]) -> list[str]:
 
 def _estimate_lines(trial: Trial) -> tuple[str, ...]:
     if (own := trial.own_function) is None:
-        return (f"Function     a stand-in plays {trial.function}: only --aws invokes it",) if trial.function else ()
+        return (
+            (f"Function     the test function imitates {trial.function}: only --aws invokes it",)
+            if trial.function
+            else ()
+        )
     bodies = plural(trial.payloads.count, "payload") + " in rotation" if trial.payloads else "bodies of filler letters"
     reserved = own.reserved_concurrency
     return (
@@ -35,9 +39,9 @@ def _estimate_lines(trial: Trial) -> tuple[str, ...]:
 
 
 def explanation(trials: Sequence[Trial], results: Sequence[TrialResult]) -> Iterator[str]:
-    """For each function, batch size and set of bodies, of the trial that invoked it most."""
+    """How the function behaved for each batch size and set of bodies, in the trial that invoked it most."""
     for name in dict.fromkeys(trial.function for trial in trials if trial.function and not trial.own_function):
-        yield f"{name} was not invoked: without --aws, a stand-in plays it from the plan's duration."
+        yield f"{name} was not invoked: without --aws, the test function imitates it."
     found = [(t, r, r.relayed) for t, r in zip(trials, results, strict=True) if r.relayed]
     found.sort(key=lambda one: one[2].invocations)
     for trial, result, relayed in {(one[0].function, one[0].batch, one[0].payloads): one for one in found}.values():
@@ -46,7 +50,7 @@ def explanation(trials: Sequence[Trial], results: Sequence[TrialResult]) -> Iter
             yield _relay_time(relayed)
             yield _slowdown(relayed)
             yield (
-                f"For a stand-in like it, at {bare(relayed.records / relayed.invocations)} messages a batch and with"
+                f"To imitate it, at {bare(relayed.records / relayed.invocations)} messages a batch and with"
                 f" the relay's time, put these in place of function, duration and per_message: {_keys(relayed)}"
             )
 
@@ -91,7 +95,7 @@ def _slowdown(relayed: Relayed) -> str:
 
 
 def _keys(relayed: Relayed) -> str:
-    """A slowdown multiplies the duration, so that is given without it."""
+    """The keys of a plan that imitate the function. The duration leaves out any slowdown, which multiplies it."""
     slowed = relayed.slowdown if relayed.slowdown and Slowdown.parse(relayed.slowdown.curve).worst > 1 else None
     times = (f"{name}={max(1, round(1000 * seconds))}ms" for name, seconds in (slowed or relayed).duration_s.items())
     shares = {

@@ -1,6 +1,6 @@
 """The names of AWS's behaviours, and how an answer says that it rests on a calibration of them."""
 
-from analysis.reports.wording import bare, listed
+from analysis.reports.wording import bare, listed, mid_sentence
 from experiment.calibration import KEYS, Calibration
 from experiment.plan.units import KB
 
@@ -11,18 +11,18 @@ BEHAVIOURS = {
     "fill": "Messages in a poll",
     "overhead": "Time between batches",
     "cold_start": "Cold start",
-    "idle_poll": "Idle poll",
-    "disorder": "Overtaking",
+    "idle_poll": "Time between idle polls",
+    "disorder": "Delivery out of order",
     "ramp": "Pollers added a minute",
-    "scale_every": "Time between steps",
-    "scale_lag": "Time to react",
+    "scale_every": "Time between scaling steps",
+    "scale_lag": "Time before scaling starts",
     "scale_down": "Pollers removed a minute",
-    "default_ramp": "Default mode's ramp",
+    "default_ramp": "Concurrency added a minute in default mode",
 }
 
 
 def spelled(key: str, value: float) -> str:
-    """With its unit, if it is a time or a size."""
+    """The value of a behaviour, with its unit if it is a time or a size."""
     if key == "bandwidth":
         return f"{bare(value / KB)} KB"
     if KEYS[key].metadata["bounds"][2] == " seconds" or key == "disorder":
@@ -38,7 +38,7 @@ def source(calibration: Calibration) -> str:
 
 
 def doubts(calibration: Calibration | None) -> list[str]:
-    """Sentences about what the calibration leaves open."""
+    """Sentences about what the calibration leaves open, and what the answer does about that."""
     if calibration is None:
         return []
     found = []
@@ -48,13 +48,18 @@ def doubts(calibration: Calibration | None) -> list[str]:
         if calibration.lacking:
             why = f"it has no figure for {listed(calibration.lacking)}"
         elif error is not None and error < allowance:
-            why = "in some of its trials the mapping behaved in a way that the model cannot express"
-        found.append(f"The calibration is unconfirmed, because {why}. So the cautious age is {allowance:.0%} longer.")
+            why = "in some of its trials the mapping behaved in a way that the simulation cannot reproduce"
+        found.append(
+            f"The calibration is unconfirmed, because {why}. So {allowance:.0%} is added to the cautious estimate of"
+            " the message age."
+        )
     bounded = [key for key in calibration.unmeasured if key in calibration.behaviours]
     if absent := [key for key in calibration.unmeasured if key not in bounded]:
-        found.append(f"The calibration did not measure {listed(absent, None)}, so the usual assumptions stand.")
+        found.append(f"The calibration did not measure {_names(absent)}, so the usual assumptions stand.")
     if bounded:
-        found.append(
-            f"The calibration has only bounds for {listed(bounded, None)}, so a cautious value within them is taken."
-        )
+        found.append(f"The calibration has only bounds for {_names(bounded)}, so the worse bound is taken.")
     return found
+
+
+def _names(keys: list[str]) -> str:
+    return listed((f"{mid_sentence(BEHAVIOURS[key])} ({key})" for key in keys), None)

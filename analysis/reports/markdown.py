@@ -1,7 +1,9 @@
 """Text, lists and tables in GitHub's Markdown, with users' text kept as text."""
 
 import re
+from collections.abc import Iterator, Sequence
 
+from analysis.reports.answer import Answer, Bullets, Code, Part
 from analysis.reports.tables import Table
 from analysis.reports.wording import printable
 
@@ -25,7 +27,7 @@ def escape(text: str) -> str:
     return re.sub(r"<(?! )", "&lt;", text.replace("&", "&amp;"))
 
 
-def bullets(lines: list[str]) -> str:
+def bullets(lines: Sequence[str]) -> str:
     return "\n".join(f"- {escape(line)}" for line in lines)
 
 
@@ -34,3 +36,21 @@ def markdown_table(table: Table) -> str:
     rows = [table.columns, rule, *([escape(str(cell)) for cell in row] for row in table.rows)]
     terms = [f"- **{term}**: {escape(meaning)}" for term, meaning in table.terms.items()]
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *terms]).rstrip()
+
+
+def answer_blocks(answer: Answer) -> Iterator[str]:
+    """The paragraphs of an answer, in the terminal's order, with its working."""
+    yield f"**{escape(answer.headline)}**"
+    if answer.points:
+        yield "\n".join(f"- **{label}:** {escape(text)}" for label, text in answer.points.items())
+    yield from map(_part, filter(None, answer.parts))
+    if answer.next_step:
+        yield f"**Next:** {escape(answer.next_step)}"
+    yield from map(_part, filter(None, answer.working))
+
+
+def _part(part: Part) -> str:
+    if isinstance(part, Code):
+        return f"<details><summary>{part.title}</summary>\n\n```text\n{part.text.rstrip()}\n```\n\n</details>"
+    body = bullets(part.lines) if isinstance(part, Bullets) else markdown_table(part)
+    return f"### {escape(part.title)}\n\n{body}" if part.title else body

@@ -21,12 +21,15 @@ Cell = str | Toned
 
 @dataclass(frozen=True)
 class Table:
-    """The first column names the row."""
+    """A table whose first column names each row."""
 
     title: str
     columns: list[str]
     rows: list[list[Cell]]
     terms: dict[str, str] = field(default_factory=dict)  # what a column means, where its heading cannot say it all
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from typing import Literal
 
 from analysis.result import Ending, MeasuredWork, Result, TrialResult
 from experiment.errors import Exit
+from experiment.plan.distribution import Distribution
 from experiment.plan.trial import Trial
 from experiment.plan.units import KB, format_share
+from experiment.plan.workload import Workload
 
 Tone = Literal["good", "bad", "doubt", "plain"]
 
@@ -19,7 +21,7 @@ MAX_NAMED = 4
 EVIDENCE = {
     "emulated": ("emulated", "these figures come from a local emulator, and say nothing about AWS"),
     "aws": ("measured on AWS", "every endpoint was AWS's own"),
-    "documented": ("documented", "these figures follow from AWS's documented limits; nothing was measured"),
+    "documented": ("documented", "this simulates AWS's documented limits; nothing was measured"),
 }
 
 _VERDICTS: dict[str, tuple[str, Tone]] = {
@@ -49,6 +51,11 @@ def evidence_line(evidence: str) -> str:
     return "{}: {}.".format(*EVIDENCE[evidence])
 
 
+def sourced(finding: str, evidence: str) -> str:
+    """A run's headline, which begins with where the run took place."""
+    return f"{'Emulated, not measured on AWS' if evidence == 'emulated' else 'Measured on AWS'}: {finding}."
+
+
 def figure(value: float | None) -> str:
     """At least three significant digits, and never an exponent."""
     if value is None:
@@ -60,7 +67,7 @@ def figure(value: float | None) -> str:
 
 
 def bare(value: float) -> str:
-    """A figure that was calculated, not measured: trailing zeros would claim a precision."""
+    """A figure without trailing zeros, which would claim a precision that a calculated figure does not have."""
     return re.sub(r"\.0*$|(\.\d*?)0+$", r"\1", figure(value))
 
 
@@ -77,7 +84,7 @@ def percent(change: float) -> str:
 
 
 def dollars(value: float) -> str:
-    """A short trial costs a fraction of a cent, which must not read as free."""
+    """A cost with enough digits that a trial of a fraction of a cent does not read as free."""
     if 0 < value < 0.0001:
         return "<$0.0001"
     return f"${value:,.4f}" if 0 < value < 0.1 else f"${value:,.2f}"
@@ -88,7 +95,7 @@ def plural(number: int, noun: str) -> str:
 
 
 def amount(value: float, noun: str) -> str:
-    """`plural`, for what need not be whole."""
+    """Like `plural`, for a number that need not be whole."""
     return plural(1, noun) if bare(value) == "1" else f"{bare(value)} {noun}s"
 
 
@@ -107,26 +114,47 @@ def mid_sentence(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:]
 
 
+def as_sentence(clause: str) -> str:
+    return f"{clause[0].upper()}{clause[1:].removesuffix('.')}."
+
+
+def spread(values: Distribution) -> str:
+    """Sizes or times as a person would say them: "3 KB", "1 KB to 40 KB" or "180 ms (p99 1.4 s)"."""
+    text = re.sub(r"(?<=\d)(?=[A-Za-z])", " ", str(values)).replace("..", " to ")
+    first, *others = text.replace("=", " ").split(",")
+    return f"{first.removeprefix('p50 ')} ({', '.join(others)})" if others else first
+
+
+def workload_words(workload: Workload, batch: int, window_s: int = 0, function: str | None = None) -> str:
+    """The messages and the function, as labelled facts. `function` is the user's own, if that does the work."""
+    times = {"": workload.duration, " for each message": workload.per_message}
+    shares = {"records": workload.record_failures, "whole invocations": workload.errors}
+    hot, payloads = workload.hot_groups, workload.payloads
+    of_function = {
+        "Function duration": " plus ".join(f"{spread(time)}{unit}" for unit, time in times.items() if time.high),
+        "Slowdown under load": workload.slowdown,
+        "Cold start": workload.init and span(workload.init),
+        "Failures": listed(f"{format_share(share)} of {what}" for what, share in shares.items() if share),
+    }
+    facts = {
+        "Messages": (f"{plural(payloads.count, 'payload')} of " if payloads else "") + spread(workload.size),
+        **({"Function": function} if function else of_function),
+        "Batch size": f"{batch:,}",
+        "Batching window": window_s and f"{window_s} s",
+        "Queue delay": workload.delay and span(workload.delay),
+        "FIFO message groups": workload.groups
+        and f"{workload.groups:,}" + (f", of which {hot.count:,} carry {format_share(hot.share)}" if hot else ""),
+    }
+    return " ".join(f"{label}: {value}." for label, value in facts.items() if value)
+
+
 def work(trial: Trial) -> str:
-    """The messages, and what the function does with them."""
-    times = {"per invocation": trial.duration, "per message": trial.per_message}
-    takes = listed(f"{time} {unit}" for unit, time in times.items() if time.high)
-    takes += f", slowed under load by {trial.slowdown}" if trial.slowdown else ""
-    queue = f", from a FIFO queue with {plural(trial.groups, 'message group')}" if trial.groups else ""
-    if hot := trial.hot_groups:
-        queue += f", {format_share(hot.share)} of the messages in {hot.count:,} of them"
-    shares = {"records": trial.record_failures, "whole invocations": trial.errors}
-    failing = [f"{format_share(share)} of {what}" for what, share in shares.items() if share]
-    fails = f", and fails {listed(failing)}" if failing else ""
-    messages = f"{trial.size} messages" if trial.size.fixed else f"Messages of {trial.size}"
-    if trial.payloads:
-        messages = f"{plural(trial.payloads.count, 'payload')} of {trial.size}"
-    does = f"{trial.function} does the work" if trial.own_function else f"the function takes {takes}{fails}"
-    return f"{messages} in batches of up to {trial.batch:,}{queue}; {does}"
+    function = str(trial.function) if trial.own_function else None
+    return workload_words(trial, trial.batch, trial.batch_window_s, function)
 
 
 def measured_work(found: MeasuredWork) -> str:
-    """To set beside `work`."""
+    """What the function was measured to do, to set beside what `work` says was asked of it."""
     time, size = found.duration_s, found.size_bytes
     parts = [f"Invocations took {bare(time.p50)} s at p50 and {bare(time.p99)} s at p99"]
     if size:
@@ -152,7 +180,7 @@ def graded(finding: str, trial: TrialResult, tone: Tone = "plain") -> tuple[str,
 
 
 def doubt_lines(trials: Iterable[TrialResult], where: str = "") -> list[str]:
-    """Each reason for which figures are unconfirmed, once, with its trials."""
+    """One sentence for each reason why figures are unconfirmed, which names its trials."""
     names: dict[str, dict[str, None]] = {}
     for trial in trials:
         if trial.grade == "unconfirmed":
@@ -186,7 +214,7 @@ def statuses(result: Result) -> list[tuple[str, Tone]]:
 
 
 def span(value: float) -> str:
-    """A time that may run to days."""
+    """A time in seconds, minutes, hours or days, whichever reads best."""
     if value == math.inf:
         return "endless"
     for unit, factor in (("days", 86_400), ("h", 3600), ("min", 60)):
@@ -197,3 +225,8 @@ def span(value: float) -> str:
 
 def money(usd: float) -> str:
     return f"${usd:,.2f}"
+
+
+def rounded_money(usd: float) -> str:
+    """An estimate in whole dollars, unless it is so small that its cents matter."""
+    return f"${usd:,.0f}" if usd >= 10 else money(usd)

@@ -12,7 +12,7 @@ from junitparser import Error, Failure, TestCase, TestSuite
 from analysis.reports.junit import junit_document
 from analysis.reports.wording import evidence_line, printable
 from analysis.result import Result, TrialResult
-from analysis.run.report import answer_tables
+from analysis.run.report import KINDS
 from analysis.spike.wording import slo_words
 from experiment.errors import Exit
 from experiment.problem import Problem
@@ -106,12 +106,16 @@ def _case(result: Result, trial: TrialResult, group: str) -> TestCase:
         case.result = [Error(printable(" ".join(problem.message for problem in trial.problems)), codes)]
     elif trial.slo_met is False:
         case.result = [Failure(f"missed the SLO of {trial.slo}: {slo_words(trial)}", "slo_missed")]
+    tables = [*KINDS[trial.kind].answer_tables([trial]), *KINDS[trial.kind].working_tables([trial])]
     figures = [
         f"{column}: {cell}"
-        for table in answer_tables([trial])
+        for table in filter(None, tables)
         for column, cell in zip(table.columns[1:], table.rows[0][1:], strict=True)
     ]
-    grade = [f"Grade: {trial.grade}", *(printable(doubt.message) for doubt in trial.doubts)]
+    grade = [
+        f"Grade: {trial.grade if trial.valid else 'invalid'}",
+        *(printable(doubt.message) for doubt in trial.doubts),
+    ]
     case.system_out = "\n".join([evidence_line(result.evidence), *figures, *grade])
     return case
 

@@ -1,4 +1,4 @@
-"""From what was observed, and nothing else, to the findings. docs/method.md describes the method."""
+"""Work out a run's findings from its observations alone. docs/method-trials.md describes the method."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -68,7 +68,9 @@ def analyse(folder: RunFolder) -> Findings:
         words = search.answer(run.evidence, state)
     else:
         words = answer(run.evidence, _outcome_of_plan(trials, results), calibrated)
-    words["explanation"] += own_function.explanation(trials, results)
+    of_function = list(own_function.explanation(trials, results))
+    words["explanation"] += of_function
+    words["summary"].warnings += of_function
     cost = {part: round(sum(getattr(result.cost_usd, part) for result in results), 6) for part in Costs.model_fields}
     whole = Result(
         **run.model_dump(include={"run_id", "evidence", "started", "region", "runtime", "tool_version"}),

@@ -31,20 +31,21 @@ def run_html(findings: Findings, recipe: run.Recipe, search: SearchView | None =
     overviews = [] if search else [run.KINDS[kind].overview_charts(group) for kind, group in kinds.items()]
     if calibrated:
         overviews = [capacity.overview_charts(capacities)]
-        details = run.answer_tables([found for _, found in capacities]) + details
+        results = [found for _, found in capacities]
+        details = capacity.answer_tables(results) + capacity.working_tables(results) + details
     return render(
         "run.html",
         evidence=result.evidence,
         result=result,
         backgrounds=run.backgrounds(result, recipe.plan),
         search=search,
-        calibration=calibrated and (run.result_tables(result)[0], calibration.charts(calibrated)),
+        answer=run.answer_of(result, search.deploy if search else None),
+        calibration_charts=calibration.charts(calibrated) if calibrated else [],
         overviews=overviews,
-        tables=details if calibrated else run.result_tables(result) + details,
+        tables=details,
         curves=[] if calibrated else capacity.curve_charts(capacities),
         sections=[_section(trial, found, timelines[found.id], len(pairs)) for trial, found in pairs],
         costs=run.cost_table(result),
-        cost_line=run.cost_line(result),
         prices_as_of=limits.AS_OF,
         recipe=recipe,
         command=shlex.join(["pollerbench", *recipe.command]),

@@ -25,7 +25,7 @@ _SHAPES = {
     r"(?<![^\W_])(?<!\d\.)(?:\d{12}|\d{4}-\d{4}-\d{4})(?![^\W_])": "[account]",
 }
 # The fields that hold names and sentences. Programs read the rest, which a profile named "aws" must not spoil.
-_PROSE = {"name", "candidate", "headline", "explanation", "next_step", "message", "detail"}
+_PROSE = {"name", "candidate", "headline", "explanation", "next_step", "summary", "message", "detail"}
 
 
 class Redactor:
@@ -46,7 +46,7 @@ class Redactor:
         self._in_prose = paths | _SHAPES | profiles | hosts | {re.escape(record.account): "[account]"}
 
     def result(self, result: Result) -> Result:
-        return Result.model_validate(self._within(result.model_dump(mode="json")))
+        return Result.model_validate(self._within(result.model_dump(mode="json") | {"summary": dict(result.summary)}))
 
     def recipe(self, recipe: Recipe) -> Recipe:
         """The plan loses its whole `[aws]` table: tags and role names say as much about a company as ARNs do."""
@@ -66,7 +66,7 @@ class Redactor:
 
     def _within(self, value: Any, *, prose: bool = False) -> Any:
         if isinstance(value, dict):
-            return {key: self._within(item, prose=key in _PROSE) for key, item in value.items()}
+            return {key: self._within(item, prose=prose or key in _PROSE) for key, item in value.items()}
         if isinstance(value, list):
             return [self._within(item, prose=prose) for item in value]
         if isinstance(value, str):

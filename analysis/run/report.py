@@ -1,12 +1,13 @@
 """What a run's reports show, whatever their format."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from analysis.calibration.wording import behaviour_table
 from analysis.capacity import report as capacity
+from analysis.reports.answer import WARNINGS_TITLE, Answer, Bullets, Code
 from analysis.reports.tables import Background, Cell, Table
 from analysis.reports.wording import count, dollars, listed
 from analysis.result import Costs, Result, TrialResult
@@ -16,7 +17,7 @@ from experiment.plan.plans import Plan
 from experiment.plan.trial import Trial
 from experiment.store.folder import RunFolder
 
-PROBLEMS_TITLE = "Invalid trials, which give no figure"
+_PROBLEMS_TITLE = "Invalid trials, which give no figure"
 
 Pairs = list[tuple[Trial, TrialResult]]
 
@@ -51,17 +52,34 @@ def pairs_by_kind(pairs: Pairs) -> dict[str, Any]:
     return {kind: group for kind in KINDS if (group := [pair for pair in pairs if pair[1].kind == kind])}
 
 
-def answer_tables(trials: Sequence[TrialResult]) -> list[Table]:
-    """They are in every format, so each fits 80 columns."""
-    groups = {kind: [trial for trial in trials if trial.kind == kind] for kind in KINDS}
-    return [table for kind, group in groups.items() if group for table in KINDS[kind].answer_tables(group)]
+def answer_of(result: Result, deploy: Mapping[str, str] | None = None) -> Answer:
+    """`deploy` is the code for a proved setting, by the name of its form."""
+    summary, (tables, more_tables) = result.summary, _tables(result)
+    return Answer(
+        headline=result.headline,
+        tone="bad" if result.exit else "plain",
+        points=summary.points | {"This run": cost_line(result)},
+        parts=[*tables, Bullets(_PROBLEMS_TITLE, _problem_lines(result)), Bullets(WARNINGS_TITLE, summary.warnings)],
+        next_step=result.next_step,
+        working=[
+            *(Code(f"Deploy it with {form}", text) for form, text in (deploy or {}).items()),
+            Bullets("Findings", [line for line in result.explanation if line not in summary.lines]),
+            *more_tables,
+        ],
+    )
 
 
-def result_tables(result: Result) -> list[Table]:
-    """A shortened trial's own percentiles would mislead beside its outcome, so a search has a table of its own."""
-    if result.search:
-        return [search.trials_table([trial for trial in result.trials if trial.kind == "spike"])]
-    return [behaviour_table(calibration)] if (calibration := result.calibrated) else answer_tables(result.trials)
+def _tables(result: Result) -> tuple[list[Table], list[Table]]:
+    """The tables of the short answer, and those of the working. Each fits 100 columns."""
+    if result.search:  # a shortened trial's own percentiles would mislead, so a search has a table of its own
+        return [], [search.trials_table([trial for trial in result.trials if trial.kind == "spike"])]
+    if calibration := result.calibrated:
+        return [behaviour_table(calibration, only_news=True)], [behaviour_table(calibration)]
+    groups = [(KINDS[kind], those) for kind in KINDS if (those := [one for one in result.trials if one.kind == kind])]
+    return (
+        [table for kind, trials in groups for table in kind.answer_tables(trials)],
+        [table for kind, trials in groups for table in kind.working_tables(trials)],
+    )
 
 
 def backgrounds(result: Result, plan: Plan) -> list[Background]:
@@ -84,8 +102,8 @@ def facts(trial: TrialResult) -> list[tuple[str, str]]:
     return [*KINDS[trial.kind].facts(trial), ("Messages", ", ".join(messages)), ("Invocations", invocations)]
 
 
-def problem_lines(result: Result) -> list[str]:
-    """Each problem once, with its trials."""
+def _problem_lines(result: Result) -> list[str]:
+    """One line for each problem, which names its trials."""
     names = defaultdict(list)
     for trial in result.trials:
         for problem in trial.problems:
@@ -104,5 +122,5 @@ def cost_table(result: Result) -> Table:
 def cost_line(result: Result) -> str:
     total = dollars(result.cost_usd.total)
     if result.evidence == "emulated":
-        return f"This run cost nothing. The same usage on AWS would cost about {total}."
-    return f"This run cost about {total}, at us-east-1 list prices."
+        return f"It cost nothing. The same usage on AWS would cost about {total}."
+    return f"It cost about {total}, at us-east-1 list prices."

@@ -51,24 +51,23 @@ def trials_table(trials: Sequence[SpikeResult]) -> Table:
             trial.name,
             Toned(*outcome(trial)),
             slo_age(trial) if trial.valid else NO_VALUE,
-            *_sent(trial),
+            _sent(trial),
             dollars(trial.cost_usd.total),
         ]
         for trial in trials
     ]
     terms = {
-        age: "In the worst window of the whole profile. A miss that stopped early gives only a lower bound.",
-        "Sent": "How much of the profile was sent before the outcome was certain.",
-        "Rest as in": "The calm minute whose ages were counted for the part that was not sent.",
+        age: "The age in the SLO's worst window. A miss that was stopped early gives only a lower bound.",
+        "Traffic sent": "A trial stops once its outcome is certain. After a pass that stopped early, the unsent"
+        " messages are assumed to fare like those of the last minute.",
     }
-    return Table("The trials, in order", ["Trial", "Result", age, "Sent", "Rest as in", "Cost"], rows, terms)
+    return Table("The trials, in order", ["Trial", "Result", age, "Traffic sent", "Cost"], rows, terms)
 
 
-def _sent(trial: SpikeResult) -> tuple[str, str]:
+def _sent(trial: SpikeResult) -> str:
     if (part := trial.shortened) is None:
-        return "all" if trial.valid else NO_VALUE, NO_VALUE
-    calm = "{:,} to {:,} s".format(*part.calm_s) if part.calm_s and trial.valid else NO_VALUE
-    return f"{count(part.sent_s)} of {count(part.profile_s)} s", calm
+        return "all" if trial.valid else NO_VALUE
+    return f"{count(part.sent_s)} of {count(part.profile_s)} s"
 
 
 def _chart(forecast: Forecast, tried: list[tuple[int, SpikeResult]]) -> Chart:
@@ -78,7 +77,7 @@ def _chart(forecast: Forecast, tried: list[tuple[int, SpikeResult]]) -> Chart:
     shown = [m for m in allowed if 0.5 * min(minimums, default=0) - 3 <= m <= 1.3 * max(minimums, default=10) + 3]
     shown = sorted({*shown[:: math.ceil(len(shown) / _CURVE_POINTS) or 1], *shown[-1:]})
     ages = [age if math.isfinite(age := forecast.age_s(minimum)) else None for minimum in shown]
-    model = "fitted model" if forecast.fitted.eps_per_poller else "model, by AWS's limits"
+    model = "simulated, from these trials" if forecast.fitted.eps_per_poller else "simulated, from AWS's limits"
     traces: list[Plotly] = [{"name": model, "x": shown, "y": ages, "mode": "lines", "line": {"color": BLUE}}]
     marks = {
         "met": (GREEN, "circle", [one for one in aged if one[1].slo_met]),

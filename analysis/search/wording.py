@@ -6,13 +6,24 @@ from typing import Any
 
 from analysis.formula import predict
 from analysis.model.throughput import Limit
-from analysis.reports.wording import amount, bare, count, dollars, doubt_lines, listed, plural
-from analysis.result import Candidate, Fitted, Search, Setting, SpikeResult
+from analysis.reports.wording import (
+    amount,
+    as_sentence,
+    bare,
+    count,
+    dollars,
+    doubt_lines,
+    listed,
+    plural,
+    sourced,
+    span,
+)
+from analysis.result import Candidate, Fitted, Search, Setting, SpikeResult, Summary
 from analysis.search.bracket import MAX_INVALID, MAX_MISS_CHANCE
 from analysis.search.outcome import Bound, SearchState
 from analysis.search.space import DEFAULT_MODE, minimum_of, spelled
 from analysis.sizing.monthly import monthly_cost
-from analysis.sizing.wording.terms import rests_on
+from analysis.sizing.wording.terms import cost_words, other_settings, setting_words
 from analysis.spike import wording as spike
 from experiment import limits
 from experiment.plan.units import format_duration
@@ -23,12 +34,14 @@ _ORDERS = ((0.25, "close to oldest first"), (0.6, "loosely oldest first"), (math
 
 def answer(evidence: Evidence, outcome: SearchState) -> dict[str, Any]:
     """The fields of a `Result` that a search gives."""
-    source = "Emulated, not measured on AWS" if evidence == "emulated" else "Measured on AWS"
     bracket, space, fitted = outcome.bracket, outcome.space, outcome.forecast.fitted
+    doubts = doubt_lines(one.result for one in outcome.trials)
+    summary = Summary(points=dict(_points(evidence, outcome)), warnings=[*_warnings(evidence, outcome), *doubts])
     return {
         "verdict": None,
-        "headline": f"{source}: {_headline(outcome)}.",
-        "explanation": [*_explanation(outcome), *doubt_lines(one.result for one in outcome.trials)],
+        "headline": sourced(_headline(outcome), evidence),
+        "summary": summary,
+        "explanation": [*summary.lines, *_working(outcome)],
         "next_step": _next_step(evidence, outcome),
         "candidates": [
             Candidate(name=space.trial_at(minimum).name, slo=str(space.slo), slo_met=bracket.met(minimum))
@@ -68,35 +81,53 @@ def _headline(outcome: SearchState) -> str:
     return f"{stopped.get(outcome.ending, 'the search was cut off')} before a setting was proved for {slo}; {so_far}"
 
 
-def _explanation(outcome: SearchState) -> Iterator[str]:
-    bracket, space = outcome.bracket, outcome.space
-    yield f"Workload: {spike.workload(space.trial)}"
-    if (best := bracket.lowest_passed) is not None:
-        passes = [one.result for one in outcome.trials_of(best, met=True)]
+def _points(evidence: Evidence, outcome: SearchState) -> Iterator[tuple[str, str]]:
+    bracket, slo = outcome.bracket, outcome.space.slo
+    ages, best = [], bracket.lowest_passed
+    if best is not None:
+        advice, passes = outcome.forecast.advice(best), [one.result for one in outcome.trials_of(best, met=True)]
         label = "Setting" if bracket.winner is not None else "Lowest that passed, not yet proved"
-        stacks = "one stack" if len(passes) == 1 else f"{len(passes)} fresh stacks"
-        yield (
-            f"{label}: {spike.setting(space.trial_at(best))}. On {stacks}, {space.slo.statistic} age was"
-            f" {listed(map(slo_age, passes))}."
+        yield label, as_sentence(f"{setting_words(advice.mapping)}, with {listed(other_settings(advice), None)}")
+        ages.append(
+            f"The {slo.statistic} was {listed(map(slo_age, passes))} in {plural(len(passes), 'trial')}"
+            f" (SLO: under {span(slo.seconds)})."
         )
-        yield rests_on(outcome.forecast.advice(best), "That setting")
-        yield _monthly_cost(outcome, best)
     if (missed := bracket.highest_missed) is not None:
-        result = outcome.trials_of(missed, met=False)[-1].result
-        label = "Highest that missed" if best is None else "Next lower that missed"
-        yield f"{label}: {_name(missed)}, {_miss(outcome, result)}."
+        ages.append(f"With {_name(missed)}, {_miss(outcome, outcome.trials_of(missed, met=False)[-1].result)}.")
+    if ages:
+        yield "Message age", " ".join(ages)
+    if best is not None:
+        yield "Cost", cost_words(monthly_cost(outcome.forecast.scenario, outcome.forecast.in_production(best)))
+    if evidence == "emulated":
+        yield "Confidence", "An emulated run is only a rehearsal, and says nothing about AWS."
+    elif bracket.winner is not None:
+        yield "Confidence", "The setting passed on a fresh stack each time. That holds for this workload and traffic."
+
+
+def _warnings(evidence: Evidence, outcome: SearchState) -> Iterator[str]:
+    """What might do better than the answer, or disagrees with it."""
+    bracket, space = outcome.bracket, outcome.space
     yield from _passed_over(outcome)
-    yield from _against_size(outcome)
-    if outcome.ending in ("proved", "none_passes") and (held := outcome.forecast.with_lower_maximum(best)):
+    yield from _against_size(evidence, outcome)
+    has_ended = outcome.ending in ("proved", "none_passes")
+    if has_ended and (held := outcome.forecast.with_lower_maximum(bracket.lowest_passed)):
         option = f"--max-pollers {held.max_pollers}" if held.max_pollers else f"--cap {held.max_concurrency}"
         yield (
-            f"The search did not try a lower maximum, which starts fewer environments cold. The model expects"
+            "The search did not try a lower maximum, which causes fewer cold starts. The simulation expects"
             f" {spike.setting(space.trial.model_copy(update=dict(held)))} to pass. To prove that, add {option}."
         )
     if bracket.is_undecided(DEFAULT_MODE):
         yield f"Default mode might pass too, at no charge for pollers: its {MAX_INVALID} trials were all invalid."
     if not space.has_default_mode:
         yield "Default mode was not tried: a FIFO queue takes this batching only in provisioned mode."
+
+
+def _working(outcome: SearchState) -> Iterator[str]:
+    yield spike.workload(outcome.space.trial)
+    if outcome.bracket.lowest_passed is not None:
+        peaks = outcome.forecast.scenario.peaks_per_month
+        month = "this traffic all month" if peaks is None else f"{amount(peaks, 'peak')} a month"
+        yield f"The cost is for {month}, at us-east-1 list prices."
     if any(one.result.valid and one.trial.poller_range for one in outcome.trials):
         yield _poller(outcome)
     if scaler := "; ".join(_scaler(outcome.forecast.fitted)):
@@ -113,7 +144,7 @@ def _passed_over(outcome: SearchState) -> Iterator[str]:
         why = f"other draws of the function's durations and failures would miss {_in_runs(chance)}"
         if chance <= MAX_MISS_CHANCE:
             why = "its ages differed too much from trial to trial, for the little that they had to spare"
-        yield f"Passed, but too narrowly to rely on: {_name(max(close))}, as {why}."
+        yield as_sentence(f"{_name(max(close))} passed too narrowly to rely on, as {why}")
     if overshot := [one.minimum for one in cheaper if one.overshot and one.minimum > (bracket.highest_missed or 0)]:
         yield (
             f"{_name(max(overshot))} might pass too: catching up, it took more concurrency than this run allowed, and"
@@ -121,15 +152,15 @@ def _passed_over(outcome: SearchState) -> Iterator[str]:
         )
 
 
-def _against_size(outcome: SearchState) -> Iterator[str]:
+def _against_size(evidence: Evidence, outcome: SearchState) -> Iterator[str]:
     """Why `size` gives another answer to the same question."""
     sized, trial, winner = outcome.space.record.sized, outcome.space.trial, outcome.bracket.winner
     if sized is None or outcome.ending not in ("proved", "none_passes") or (sized == "none" and winner is None):
         return
-    cautious = (
-        "because it allows for the worst that AWS's documentation leaves open: delivery in any order, a slow scaler"
-        " and bad luck. These trials fared better than that. With --plan FILE, `size` and `check` honour them."
-    )
+    advice = "These trials did better. Save them with --plan, and `size` and `check` accept their setting."
+    if evidence == "emulated":
+        advice = "Trust that until trials on AWS have done better too."
+    cautious = f"because it allows for delivery in any order, slow scaling and bad luck. {advice}"
     if sized == "none":
         yield f"`size` finds no setting, {cautious}"
         return
@@ -142,7 +173,7 @@ def _against_size(outcome: SearchState) -> Iterator[str]:
             f" --batch {sized.batch} --batch-window {sized.batch_window_s}s."
         )
     elif winner is None or winner > minimum:
-        yield f"{says}, from a model. These trials could not confirm that, and they outrank the model."
+        yield f"{says}, from a simulation. These trials could not confirm that, and they outrank it."
     elif winner < minimum:
         yield f"{says}, {cautious}"
 
@@ -152,30 +183,20 @@ def _in_runs(chance: float) -> str:
 
 
 def _miss(outcome: SearchState, result: SpikeResult) -> str:
-    slo = outcome.space.slo
     if result.slo_age_s is None:
-        return "where too many messages were never processed"
-    if result.is_lower_bound:
-        return f"which was stopped once its {slo.statistic} age was certain to be {slo_age(result)}"
-    return f"by {bare(result.slo_age_s - slo.seconds)} s: {slo.statistic} age was {slo_age(result)}"
-
-
-def _monthly_cost(outcome: SearchState, minimum: int) -> str:
-    scenario = outcome.forecast.scenario
-    cost = monthly_cost(scenario, outcome.forecast.in_production(minimum))
-    floor = f"{dollars(cost.poller_floor)} to keep {minimum} pollers ready" if minimum else "nothing for pollers"
-    traffic = "this traffic all month" if scenario.peaks_per_month is None else amount(scenario.peaks_per_month, "peak")
-    total = f"about {dollars(cost.likely)}"
-    return f"Monthly cost: {floor}; {total} with SQS, Lambda and further pollers, for {traffic}."
+        return "too many messages were never processed"
+    return f"the {outcome.space.slo.statistic} was {slo_age(result)}"
 
 
 def _poller(outcome: SearchState) -> str:
     trial, eps = outcome.space.trial, outcome.forecast.fitted.eps_per_poller
     formula = predict(trial.mean_size, trial.invocation_s, trial.batch).formula
     if eps is None:
-        return f"One poller: AWS's formula says {bare(formula)} events a second; no trial's backlog could measure it."
+        return f"AWS's formula gives a poller {bare(formula)} events a second. No backlog was deep enough to test it."
     share = f"{eps / formula:.0%} of the formula's {bare(formula)}"
-    return f"One poller: measured at {_about(outcome.forecast.fitted, 'eps_per_poller')} events a second, {share}."
+    return (
+        f"One poller delivered {_about(outcome.forecast.fitted, 'eps_per_poller')} events a second, which is {share}."
+    )
 
 
 def _about(fitted: Fitted, name: str) -> str:
@@ -189,7 +210,7 @@ def _scaler(fitted: Fitted) -> Iterator[str]:
         documented = f"where AWS documents up to {count(limits.POLLERS_PER_MINUTE)}"
         yield f"Lambda added {_about(fitted, 'ramp')} pollers a minute{how}, {documented}"
     if fitted.lag_s is not None:
-        yield f"the scaler reacted after {_about(fitted, 'lag_s')} seconds"
+        yield f"scaling started after {_about(fitted, 'lag_s')} seconds"
     if fitted.randomness is not None:
         yield f"delivery was {next(words for below, words in _ORDERS if fitted.randomness < below)}"
 
@@ -210,7 +231,7 @@ def _bound(outcome: SearchState) -> tuple[str, str]:
         case Bound.NO_BACKLOG:
             causes = ["the function's time", "cold starts", *(["retries"] if trial.has_failures else [])]
             causes += ["the batching window"] if trial.batch_window_s else []
-            return f"no backlog stood: {listed(causes)} alone take too long", f"Shorten {listed(causes)}"
+            return f"even with no backlog, {listed(causes)} alone take too long", f"Shorten {listed(causes)}"
         case Bound.RAMP:
             return (
                 f"the peak needs about {count(needed)} pollers, AWS keeps at most {limits.MIN_POLLERS_LIMIT} ready, and"
@@ -237,9 +258,9 @@ def _bound(outcome: SearchState) -> tuple[str, str]:
 def _next_step(evidence: Evidence, outcome: SearchState) -> str:
     match outcome.ending:
         case "proved" if evidence == "emulated":
-            return "To learn what AWS does, run the same command with --aws. An emulated run is only a rehearsal."
+            return "To prove it on AWS, run this command with --aws, and without --simulate or --emulate."
         case "proved":
-            return "Deploy it: report.html and summary.md have the text to paste."
+            return "Deploy it. report.html and summary.md have the code to paste."
         case "none_passes":
             return f"{_bound(outcome)[1]}; or relax the SLO. `pollerbench size` shows what each change would give."
         case "budget":

@@ -24,14 +24,15 @@ def answer(
     live: LiveMapping | None = None,
     plan: Path | None = None,
     *,
+    working: bool = True,
     every_minimum: bool = False,
     on_try: Callable[[], object] = lambda: None,
 ) -> Sizing:
     """Writes the proof to `plan`, if that is given. `on_try` is called for each setting that the search simulates."""
     if not mended(asked := Deployment.of(scenario.consumer), scenario):
-        raise InputError(f"no value that AWS accepts mends this. {breach_cause(*next(breaches(asked, scenario)))}")
+        raise InputError(f"no value that AWS accepts can fix this. {breach_cause(*next(breaches(asked, scenario)))}")
     scenario = with_production_first(with_proof(scenario))
-    sizing = described(scenario, decide(scenario, every_minimum=every_minimum, on_try=on_try))
+    sizing = described(scenario, decide(scenario, working=working, every_minimum=every_minimum, on_try=on_try))
     if advice := sizing.advice:
         timetable = sizing.scheduled.timetable if sizing.scheduled else None
         sizing.snippets, sizing.cli_without_alarms = snippets(advice, live, timetable), cli(advice, live, timetable)

@@ -39,8 +39,17 @@ _PROBLEMS: dict[Diagnosis, Literal["ceiling", "ramp"]] = {Diagnosis.CEILING: "ce
 _STEP_S = 60  # AWS gives its rates of scaling by the minute, and does not say that it scales more often
 
 
-def decide(scenario: Scenario, *, every_minimum: bool = False, on_try: Callable[[], object] = lambda: None) -> Decision:
-    """Chooses a setting. Without `every_minimum`, the options hold only the settings that the answer names."""
+def decide(
+    scenario: Scenario,
+    *,
+    working: bool = True,
+    every_minimum: bool = False,
+    on_try: Callable[[], object] = lambda: None,
+) -> Decision:
+    """Choose a setting. Without `every_minimum`, the options are only those that the answer names.
+
+    Without `working`, a recommendation comes without the margin and the alternatives, which take half of the time.
+    """
     breach = first_breach(scenario.today, scenario) if scenario.today else None
     scenario, peak, slo = replace(scenario, consumer=workable(scenario)), scenario.traffic.peak, scenario.slo
     current = scenario.predict(replace(scenario.consumer, mapping=scenario.current)) if scenario.current else None
@@ -61,6 +70,8 @@ def decide(scenario: Scenario, *, every_minimum: bool = False, on_try: Callable[
         choice = scenario.predict(replace(consumer, mapping=seen.advised)) if seen.advised else None
         reserved, least_cap = seen.reserved_concurrency, None
     own_age_s = min(ranking.unsimulated(place).own_age_s for place in (0, len(ranking) - 1))
+    working = working or not choice  # the alternatives then explain why no setting will do
+    may_rebatch = working or bool(consumer.workload.per_message.high)
     with ThreadPoolExecutor() as pool:  # the engine lets other threads run
         doubts = _doubts(scenario) if slo and not proven else []
         what_ifs = [pool.submit(_what_if, ranking.scenario, choice, one) for one in doubts if choice]
@@ -68,13 +79,16 @@ def decide(scenario: Scenario, *, every_minimum: bool = False, on_try: Callable[
             choice and pool.submit(limit, scenario, choice) for limit in (largest_burst, max_group_share)
         )
         remedied = None if choice else pool.submit(remedies, RankedSettings(scenario), own_age_s)
-        larger = pool.submit(with_larger_batch, ranking.scenario, choice) if choice and slo else None
-        warm = pool.submit(with_provisioned_concurrency, ranking, choice)
-        schedule = pool.submit(scheduled, scenario, choice) if choice and choice.consumer.provisioned else None
-        margin = choice and pool.submit(_margin, choice)
+        larger = pool.submit(with_larger_batch, ranking.scenario, choice) if choice and slo and may_rebatch else None
+        warm = pool.submit(with_provisioned_concurrency, ranking, choice) if working else None
+        may_schedule = choice and choice.consumer.provisioned and (working or scenario.peaks_at)
+        schedule = pool.submit(scheduled, scenario, choice) if choice and may_schedule else None
+        margin = pool.submit(_margin, choice) if choice and working else None
         worst_s = worst_minute_s(choice) if choice else None
-        other_mode = list(_best_in_other_mode(search, ranking, choice))
-        oldest_first, no_ramp = proven or _likely_enough(ranking, choice), ranking.first_never_behind()
+        other_mode, oldest_first, no_ramp = [], None, None
+        if working:
+            other_mode = list(_best_in_other_mode(search, ranking, choice))
+            oldest_first, no_ramp = proven or _likely_enough(ranking, choice), ranking.first_never_behind()
         if choice:
             ranking.put(choice)
         # A setting that has two roles is shown once, and the choice stands for any other with its minimum.
@@ -106,7 +120,7 @@ def decide(scenario: Scenario, *, every_minimum: bool = False, on_try: Callable[
         *other_mode,
         chosen and on_schedule and on_a_schedule(chosen, on_schedule),
         larger_batch,
-        warm.result(),
+        warm and warm.result(),
     ]
     return Decision(
         evidence=scenario.evidence,
@@ -128,7 +142,7 @@ def decide(scenario: Scenario, *, every_minimum: bool = False, on_try: Callable[
         what_if=what_if,
         example_reading=_example_reading(scenario, what_if),
         scheduled=on_schedule,
-        cap=_cap(scenario),
+        cap=_cap(scenario) if working else None,
         cheaper_batch=_if_cheaper(larger_batch, chosen),
         burst=burst and burst.result(),
         max_group_share=group_share and group_share.result(),

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterable
 
+from analysis.reports.answer import Code
 from analysis.reports.charts import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Chart, Plotly, axis, level
 from analysis.reports.page import render
 from analysis.reports.wording import Tone
 from analysis.result import Setting
+from analysis.sizing.report import answer_of
 from analysis.sizing.result import Option, Sizing
 from analysis.sizing.snippets.forms import FORMS
-from analysis.sizing.tables import cost_table, named, roles, settings_table
-from analysis.sizing.wording.terms import batching_words, facts, setting_words, short_name
+from analysis.sizing.tables import cost_table, named, roles
+from analysis.sizing.wording.terms import batching_words, setting_words, short_name
 
 _PROBLEMS = {
     "ceiling": "Default mode cannot reach the peak",
@@ -20,7 +22,7 @@ _PROBLEMS = {
 _MARKS = {
     "Recommended": {"symbol": "circle-open", "size": 22, "color": GREEN, "line": {"width": 3.5}},
     "Likely enough": {"symbol": "diamond-open", "size": 12, "color": BLUE, "line": {"width": 2}},
-    "Never behind": {"symbol": "square-open", "size": 12, "color": PURPLE, "line": {"width": 2}},
+    "No scaling up": {"symbol": "square-open", "size": 12, "color": PURPLE, "line": {"width": 2}},
     "Default mode": {"symbol": "x", "size": 10, "color": GREY},
     "Provisioned mode": {"symbol": "cross", "size": 11, "color": GREY},
     "Today": {"symbol": "star", "size": 13, "color": RED},
@@ -40,17 +42,14 @@ _KINDS = {
 
 def sizing_html(sizing: Sizing) -> str:
     choices = roles(sizing) | {_KINDS[one.kind]: one for one in sizing.alternatives}
+    code = (Code(f"The setting and its alarms as {FORMS[form]}", text) for form, text in sizing.snippets or ())
     return render(
         "sizing.html",
         evidence=sizing.evidence,
-        sizing=sizing,
         statuses=_statuses(sizing),
-        next_step=_next_step(sizing),
+        answer=answer_of(sizing, more=tuple(code)),
         chart=_chart(sizing, choices),
-        settings=settings_table(sizing),
-        costs=[cost_table(option, name) for name, option in named(sizing)],
-        facts=list(facts(sizing)),
-        snippets={name: getattr(sizing.snippets, key) for key, name in FORMS.items() if sizing.snippets},
+        costs=[cost_table(option, name) for name, option in named(sizing) if option is not sizing.recommended],
     )
 
 
@@ -61,16 +60,8 @@ def _statuses(sizing: Sizing) -> list[tuple[str, Tone]]:
     return [(f"Meets {sizing.slo}", "good"), problem] if sizing.recommended.meets_slo else [problem]
 
 
-def _next_step(sizing: Sizing) -> str:
-    if not sizing.recommended:
-        return sizing.remedies[0] if sizing.remedies else "Relax the SLO, or lower the peak."
-    if sizing.plan:
-        return f"This is a model's answer. Prove it on AWS with: {sizing.plan.run_on_aws}"
-    return "This is a model's answer. Add --plan FILE to write the spike that would prove it, and run that on AWS."
-
-
 def _points(points: Iterable[tuple[Setting, float, float]]) -> Plotly:
-    """Each is a setting, its total for a month and its age."""
+    """A trace of `points`, each of which is a setting, its total for a month and its age."""
     shown = [point for point in points if math.isfinite(point[2])]
     return {
         "x": [usd for _, usd, _ in shown],
@@ -101,7 +92,7 @@ def _chart(sizing: Sizing, choices: dict[str, Option]) -> Chart:
         "annotations": [_pointer(best)] if (best := sizing.recommended) and math.isfinite(best.age_random_s) else [],
         "hovermode": "closest",
     }
-    subject = "a line follows MinimumPollers"
+    subject = "each line varies MinimumPollers"
     return Chart("Cost against message age", traces, layout, subject, height=440)
 
 

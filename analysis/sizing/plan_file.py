@@ -33,7 +33,7 @@ _SEARCH_TRIALS = 4  # whole ones that a search's budget covers; most of its tria
 
 
 def write_proof(scenario: Scenario, sizing: Sizing, path: Path) -> WrittenPlan | None:
-    """For the recommended setting, or failing that, for one that only a spike can vouch for, or for today's."""
+    """Write the plan for the recommended setting, or else for one that is likely to pass, or else for today's."""
     option = sizing.recommended or sizing.oldest_first or sizing.current
     if option is None:
         return None
@@ -61,7 +61,7 @@ def write_proof(scenario: Scenario, sizing: Sizing, path: Path) -> WrittenPlan |
 
 
 def require_room_for_proof(path: Path, *, on_aws: bool) -> None:
-    """Before any trial is paid for."""
+    """Raise an error now, before any trial is paid for, if the proof could not be written to `path`."""
     if not path.resolve().parent.is_dir():
         raise InputError(f"--plan: the folder {path.parent} does not exist")
     if not is_replaceable(path, "size", "prove", "audit"):
@@ -78,7 +78,7 @@ def _is_proved_on_aws(path: Path) -> bool:
 
 
 def write_proven(scenario: Scenario, result: Result, path: Path) -> None:
-    """With the setting that a search proved, and its trials."""
+    """Write a plan with the setting that a search proved, and its trials."""
     assert result.recommended
     require_room_for_proof(path, on_aws=result.evidence == "aws")  # it may have changed while the trials ran
     found = result.recommended
@@ -91,7 +91,7 @@ def write_proven(scenario: Scenario, result: Result, path: Path) -> None:
 
 
 def _write(path: Path, text: str, command: str, table: ProofTable | None) -> None:
-    """A proof's digest is of the plan as it reads back."""
+    """A proof's digest covers the plan as it reads back, so a plan with a proof is written twice."""
     write_atomically(path, signed(text, command))
     if table:
         digest = digest_of(read_scenario({"source": str(path)}), table)
@@ -143,7 +143,7 @@ def _notes(scenario: Scenario, proof: Proof) -> Iterator[str]:
         if proof.table.keys() & {"peak", "traffic"}:
             yield "`size` reads the whole traffic, as the [size] table gives it, in place of the profile."
     if str(proof.trial.slo) != str(scenario.slo):
-        yield f"That stretch is worse than the whole, so its SLO is what the model expects there: {proof.trial.slo}."
+        yield f"That stretch is harder than the whole, so its SLO is the age expected there: {proof.trial.slo}."
     if function := proof.trial.function:
         yield (
             f"With --aws, every message goes to {function} through a relay. That takes more concurrency and money than"
@@ -159,7 +159,7 @@ def _notes(scenario: Scenario, proof: Proof) -> Iterator[str]:
 
 
 def calibration_files(scenario: Scenario) -> list[Path]:
-    """Of what `--measured` names, the files that stand alone, without a run folder."""
+    """The calibration files among what `--measured` names."""
     named = scenario.table.get("measured") or []
     return list(filter(is_calibration, map(Path, named if isinstance(named, list | tuple) else [named])))
 
@@ -171,7 +171,7 @@ def _argument(path: Path) -> str:
 def _commands(
     scenario: Scenario, proof: Proof, words: list[str], share: float, max_usd: float, *locally: str
 ) -> tuple[str, str]:
-    """On the emulator and on AWS."""
+    """The command for the emulator, and the one for AWS."""
     run = ["pollerbench", *words]
     if share > defaults.MAX_SHARE:
         run += ["--max-share", f"{share:g}"]

@@ -10,19 +10,19 @@ from pydantic import Field, InstanceOf, PlainSerializer
 from analysis.model.consumer import Consumer
 from analysis.model.prediction import Prediction
 from analysis.model.throughput import Limit
-from analysis.result import Finding, Setting
+from analysis.result import Finding, Setting, Summary
 from analysis.sizing.advice import Advice
 from analysis.sizing.timetable import Timetable
 from experiment.plan.mapping import MappingSetting
 
 Basis = Literal["aws", "emulated", "documented"]
 AlternativeKind = Literal["today", "default", "provisioned", "scheduled", "larger_batch", "provisioned_concurrency"]
-# It is infinite, and null in JSON, if it falls on a message that is never processed.
+# A message age. It is infinite, and null in JSON, if the SLO's percentile is a message that is never processed.
 Age = Annotated[float, PlainSerializer(lambda age_s: age_s if math.isfinite(age_s) else None, when_used="json")]
 
 
 class Range(Finding):
-    """From full batches to the emptiest possible."""
+    """A cost with full batches (`low`), and with the emptiest possible ones (`high`)."""
 
     low: float
     high: float
@@ -43,7 +43,7 @@ class MonthlyCost(Finding):
         return round(self.poller_floor + self.pollers_above, 2)
 
     def plus(self, other: "MonthlyCost", times: float) -> "MonthlyCost":
-        """Part by part."""
+        """This cost with `other` added so many times, part by part."""
 
         def added(own: Any, more: Any) -> Any:
             if isinstance(own, dict):
@@ -74,7 +74,7 @@ class Option(Setting):
 
     @property
     def acceptable(self) -> bool:
-        """It meets the SLO, or without one, it at least loses nothing."""
+        """Whether it meets the SLO or, if there is none, at least lets no message expire."""
         return not self.outlives_retention and self.meets_slo is not False
 
 
@@ -94,7 +94,7 @@ class Tried(Setting):
 
 
 class Margin(Finding):
-    """The factor by which each can grow, by itself, before the SLO is missed."""
+    """The factor by which the traffic alone, or the duration alone, can grow before the SLO is missed."""
 
     traffic: float | None
     duration: float | None
@@ -131,7 +131,7 @@ class Scheduled(Finding):
 
 
 class Cap(Finding):
-    """The most concurrency that the database allows, as either mode spells it. The delay is default mode's."""
+    """The cap on concurrency, as a setting in each mode, with the waits that it causes in default mode."""
 
     concurrency: int
     max_concurrency: int | None  # None: default mode cannot reach the cap anyway
@@ -143,7 +143,7 @@ class Cap(Finding):
 
 
 class Burst(Finding):
-    """The fastest that the busiest row's messages may arrive, unseen in its average, under the recommended setting."""
+    """The sharpest burst of the busiest row's messages that the recommended setting survives."""
 
     messages: int
     seconds: float
@@ -192,7 +192,7 @@ class Remedy:
 
 
 class Decision(Finding):
-    """The numbers. What is excluded from the JSON is there in the words of a `Sizing`."""
+    """The figures of the answer. JSON leaves out those that only the sentences of a `Sizing` need."""
 
     evidence: Basis
     problem: Literal["ceiling", "ramp", "neither"]
@@ -205,7 +205,7 @@ class Decision(Finding):
     recommended: Option | None  # None: nothing meets the SLO
     reserved_concurrency: int | None  # to set with it, so that the function cannot starve others
     margin: Margin | None  # of the recommendation, by its likely age; None without an SLO
-    worst_minute_s: Age | None  # the SLO's percentile of the messages sent in any one minute, likewise
+    worst_minute_s: Age | None  # the SLO's percentile of the messages sent in the worst minute
     current: Option | None  # today's setting
     alternatives: list[Alternative]
     # With the recommended batching, like `options`.
@@ -221,12 +221,12 @@ class Decision(Finding):
     options: list[Option]  # default mode, then each minimum that a cap leaves open
     tried: list[Tried]
     advice: InstanceOf[Advice] | None = Field(exclude=True)  # the recommendation, whole
-    least_cap: int | None = Field(exclude=True)  # the lowest MaximumConcurrency that will do, if the advice adds to it
+    least_cap: int | None = Field(exclude=True)  # the lowest MaximumConcurrency that passes, if more is advised
     is_proven: bool = Field(exclude=True)  # the recommendation is the setting that the plan's trials proved
     is_throttled: bool = Field(exclude=True)  # at times, under the recommended setting
     capped_by_reservation: bool = Field(exclude=True)  # no setting of the mapping both passes and keeps within the cap
     batching: InstanceOf[Consumer] = Field(exclude=True)  # the scenario's consumer, with the batching that was chosen
-    own_age_s: float = Field(exclude=True)  # the lowest age that capacity can buy
+    own_age_s: float = Field(exclude=True)  # the age with pollers to spare, which no setting can lower
     default_mode: Diagnosis = Field(exclude=True)
     support_is_enough: bool | None = Field(exclude=True)  # None, unless default mode's own limit is in the way
     changes: list[Remedy] = Field(exclude=True)  # the cheapest first
@@ -256,10 +256,10 @@ class Sizing(Decision):
     """What `size --json` prints: the decision, and its words."""
 
     basis: str  # where the figures come from, in a sentence that starts with the evidence
-    headline: str
+    headline: str  # the summary's, and then the other settings and the cost
     fares: str | None  # the recommendation's ages, its worst minute and its margin
     today: str | None  # how today's setting fares
-    diagnosis: str
+    diagnosis: str  # how default mode fares
     conditions: list[str]  # what the headline depends on
     workload: str
     traffic: str
@@ -268,6 +268,8 @@ class Sizing(Decision):
     remedies: list[str]
     notes: list[str]  # how the figures were reached
     snippets: Snippets | None = None
+    summary: Summary = Field(exclude=True)
+    reasons: list[str] = Field(exclude=True)  # for the recommendation's cap or reserved concurrency
     alternative_notes: list[str] = Field(exclude=True)
     cli_without_alarms: str = Field("", exclude=True)
     plan: WrittenPlan | None = None

@@ -15,11 +15,20 @@ _KINDS = {
     "larger_batch": "larger batch",
     "provisioned_concurrency": "provisioned concurrency",
 }
+_ROLES = {
+    "Likely enough": "The cheapest setting that passes by its likely age alone. A spike on AWS may prove it.",
+    "No scaling up": "The cheapest setting whose minimum carries the peak by itself. Messages can still wait for their"
+    " batch, a retry or their FIFO group, or behind a backlog that was there at the start.",
+}
+_COLUMNS = {
+    "Longest wait": "The likely longest time that a message spends in the queue, before its invocation starts.",
+    "Monthly minimum": "What MinimumPollers costs. The total adds further pollers, SQS and Lambda.",
+}
 
 
 def roles(sizing: Sizing) -> dict[str, Option]:
-    """One option can hold several."""
-    held = {"Recommended": sizing.recommended, "Likely enough": sizing.oldest_first, "Never behind": sizing.no_ramp}
+    """The options that the answer names, by their role. One option can have several roles."""
+    held = {"Recommended": sizing.recommended, "Likely enough": sizing.oldest_first, "No scaling up": sizing.no_ramp}
     return {role: option for role, option in held.items() if option}
 
 
@@ -56,16 +65,11 @@ def settings_table(sizing: Sizing) -> Table:
         ]
 
     ages = [f"{kind} {sizing.statistic} age" for kind in ("Likely", "Cautious")]
-    columns = [
-        "Setting",
-        "Time to scale up",
-        "Peak backlog",
-        "Longest wait",
-        *ages,
-        "Minimum costs a month",
-        "Likely total a month",
-    ]
-    return Table(f"{sizing.workload}; {sizing.traffic}", columns, [row(*one) for one in named(sizing)])
+    columns = ["Setting", "Time to scale up", "Peak backlog", "Longest wait", *ages, "Monthly minimum", "Monthly total"]
+    rows = [row(*one) for one in named(sizing)]
+    used = " ".join(str(name) for name, *_ in rows)
+    terms = {term: meaning for term, meaning in _ROLES.items() if term.lower() in used}
+    return Table("The settings side by side", columns, rows, terms | _COLUMNS)
 
 
 def cost_table(option: Option, name: str = "") -> Table:
@@ -77,7 +81,7 @@ def cost_table(option: Option, name: str = "") -> Table:
         "Lambda": cost.function,
         "Total": cost.total,
     }
-    title = f"A month's cost of {name or setting_words(option)}: likely {money(cost.likely)}"
+    title = f"The monthly cost of {name or setting_words(option)}, which is likely {money(cost.likely)}"
     if cost.total.low == cost.total.high:
         return Table(title, ["Part", "Cost"], [[name, money(part.low)] for name, part in parts.items()])
     columns = ["Part", "Low (full batches)", "High (small batches)"]

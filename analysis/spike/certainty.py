@@ -1,4 +1,4 @@
-"""Whether a spike's outcome is certain before its whole profile has been sent. docs/prove.md gives the reasoning.
+"""Whether a spike's outcome is certain before its whole profile has been sent. See docs/method-search.md.
 
 A log line that has not come can only hold a verdict back: a miss counts just the messages known to be late, and a pass
 counts every message not known to be prompt.

@@ -21,7 +21,15 @@ _COUNTED = {"texttemplate": "%{x:,}", "textposition": "outside", "cliponaxis": F
 
 
 def answer_tables(trials: Sequence[SpikeResult]) -> list[Table]:
-    return [_age_table(trials), _delivery_table(trials)]
+    return [_age_table(trials), *([_delivery_table(trials)] if _shows_harm(trials) else [])]
+
+
+def working_tables(trials: Sequence[SpikeResult]) -> list[Table]:
+    return [] if _shows_harm(trials) else [_delivery_table(trials)]
+
+
+def _shows_harm(trials: Sequence[SpikeResult]) -> bool:
+    return any(trial.messages.dead_lettered or trial.messages.missing or trial.throttles for trial in trials)
 
 
 def background(pairs: Sequence[Spiked], _: str) -> Background:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from analysis.budget.demand import floor_usd_month
-from analysis.reports.wording import bare, count, dollars, listed, measured_work, named, plural, work
+from analysis.reports.wording import as_sentence, bare, count, dollars, listed, measured_work, named, plural, work
 from analysis.result import SpikeResult
 from analysis.spike.candidates import Capped, Judged, Spiked, cheapest_pass, judged_of, rivals_of, under_one_cap
 from experiment.plan.profile import Profile, Segment
@@ -17,11 +17,11 @@ _RAMP_ERROR = 0.15  # assumed, of an even climb's slope
 
 def workload(trial: Spike) -> str:
     backlog = f", behind a backlog of {count(trial.backlog)}" if trial.backlog else ""
-    return f"{work(trial)}. Messages a second: {_profile(trial.load)}; {count(trial.load.total)} in all{backlog}."
+    return f"{work(trial)} Messages a second: {_profile(trial.load)} ({count(trial.load.total)} in all{backlog})."
 
 
 def setting(trial: Spike) -> str:
-    """In AWS's own names."""
+    """A trial's scaling and reserved concurrency, under AWS's own names."""
     parts = [_minimum(trial)]
     if trial.poller_range:
         parts.append(f"MaximumPollers {trial.poller_range[1]}")
@@ -56,6 +56,18 @@ def explanation(spikes: Sequence[Spiked]) -> list[str]:
         workloads = rivals_of(spikes)
         lines += [_choice(rivals, among_others=len(workloads) > 1) for rivals in workloads]
     return lines
+
+
+def best_setting(spikes: Sequence[Spiked]) -> str:
+    """The cheapest setting that passed, or else the only one that was tried. Empty if there is no one such setting."""
+    workloads, tried = rivals_of(spikes), {result.candidate: trial for trial, result in spikes}
+    best = cheapest_pass(workloads[0]) if len(workloads) == 1 else None
+    if not (trial := best or (next(iter(tried.values())) if len(tried) == 1 else None)):
+        return ""
+    cost = f"costs {dollars(floor_usd_month(trial))} a month" if trial.poller_range else ""
+    return as_sentence(setting(trial)) + (
+        f" Keeping that minimum ready {cost}." if cost else " It pays for no pollers."
+    )
 
 
 def next_step(spikes: Sequence[Spiked]) -> str:

@@ -1,6 +1,6 @@
 """The validity checks. Each is a rule over an attempt's facts, with its sentences: the evidence, then the next step.
 
-`CHECKS`, at the end, lists them all. docs/method.md gives the reasoning.
+`CHECKS`, at the end, lists them all. docs/method-trials.md gives the reasoning.
 """
 
 import math
@@ -100,8 +100,8 @@ def _settings(facts: Facts) -> RuleResult:
     differences = "; ".join(f"{name} is {shown(found.get(name))}, not {shown(asked[name])}" for name in facts.unapplied)
     return failed(
         Code.SETTINGS_NOT_APPLIED,
-        f"Settings did not stick: {differences}. Check that this Region or endpoint supports them, and that nothing"
-        " else in the account changes new resources.",
+        f"AWS did not apply these settings: {differences}. Check that this Region or endpoint supports them, and"
+        " that nothing else in the account changes new resources.",
     )
 
 
@@ -119,12 +119,12 @@ def _throttles(facts: Facts) -> RuleResult:
         what = "no invocation of the relay" if trial.own_function else "nothing"
         return passed(f"Lambda throttled {what}.") if _metrics_are_in(facts) else SKIPPED
     if trial.may_throttle:
-        return passed(f"{throttles:,}: a finding, since the trial sets reserved_concurrency.")
+        return passed(f"Lambda throttled {throttles:,}, which is expected under reserved_concurrency.")
     if trial.reserved_concurrency:
         cause = f"The trial's reserved_concurrency of {trial.reserved_concurrency:,} holds it back: remove or raise it."
     elif guard:
         cause = (
-            f"Preflight held the function to {plural(guard, 'concurrent invocation')} to protect the account: allow"
+            f"pollerbench held the function to {plural(guard, 'concurrent invocation')} to protect the account: allow"
             " more with --max-share."
         )
     else:
@@ -203,7 +203,7 @@ def _logs(facts: Facts) -> RuleResult:
         then = f"{late.message} {step}" if late else step
         return failed(Code.NOT_COLLECTED, f"The run ended before this trial's logs and metrics were all in. {then}")
     if lost := completeness.lost_logs(seen):
-        return failed(lost.code, f"{lost.message} Each lost line bends the figures; run the trial again.")
+        return failed(lost.code, f"{lost.message} Lost lines would distort the figures, so run the trial again.")
     return passed(f"{plural(seen.invocations.height, 'line')}, and none is missing.")
 
 
@@ -214,10 +214,10 @@ def _backlog(facts: CapacityFacts) -> RuleResult:
         return failed(
             Code.QUEUE_DRY,
             f"The queue ran dry: its backlog stayed deep for {facts.stretch.seconds:.1f} s after the warm-up, and a"
-            f" figure needs {facts.min_deep_s:.1f} s. Either the top-ups were too slow, so run with --in-region"
+            f" figure needs {facts.min_deep_s:.1f} s. Either it was refilled too slowly, so run with --in-region"
             " or with fewer pollers; or a poller is over six times as fast as predicted, so measure it with a spike.",
         )
-    return passed(f"Deep for {facts.stretch.seconds:.1f} s after the warm-up.")
+    return passed(f"The backlog kept every poller busy for {facts.stretch.seconds:.1f} s after the warm-up.")
 
 
 def _plateau(facts: CapacityFacts) -> RuleResult:
@@ -264,7 +264,7 @@ def _capacity_pollers(facts: CapacityFacts) -> RuleResult:
     if counted == asked and facts.may_have_lost_pollers:
         return failed(
             Code.POLLERS_UNCONFIRMED,
-            "Deliveries began faster than they went on, as they would if pollers had stopped. ProvisionedPollers"
+            "The rate of deliveries fell after the start, as it would if pollers had stopped. ProvisionedPollers"
             " cannot rule that out: it gives each minute's highest count, and no minute began during the measurement."
             ' Run the trial again with window = "2m".',
         )
@@ -274,12 +274,12 @@ def _capacity_pollers(facts: CapacityFacts) -> RuleResult:
     if implied.as_asked:
         outcome = doubted(
             Code.POLLERS_UNCONFIRMED,
-            f"{absent}, so the figure is divided by the pollers that were read back, which the invocations bear out.",
+            f"{absent}, so the mapping's own setting gives the number of pollers, and the invocations agree with it.",
         )
     else:
         outcome = failed(
             Code.POLLERS_UNCONFIRMED,
-            f"{absent}, and the invocations do not bear out the {facts.trial.pollers:,} that were read back: up to"
+            f"{absent}, and the invocations do not fit the {facts.trial.pollers:,} pollers that were set: up to"
             f" {implied.peak_concurrency:,} ran at once, doing the work of {implied.needed:,.1f} pollers at AWS's"
             " documented limits. Either the number of pollers or their limits differ, and the data cannot tell which."
             " Run the trial again, for longer; if the metric still never comes, take the mapping's UUID in run.json to"
@@ -383,8 +383,9 @@ def _certainty(facts: ShortenedFacts) -> RuleResult:
         cause = "If the budget stopped it, raise --max-cost; if not, a backlog came back at the end, so run it again."
         return failed(Code.UNDECIDED, f"Only {sent}, which does not settle the outcome. {cause}")
     if facts.calm_s is None:
-        return passed(f"{sent}, and more messages were late than the SLO allows of all of it.")
-    return passed(f"{sent}. The rest is counted at the ages of seconds {facts.calm_s[0]:,} to {facts.calm_s[1]:,}.")
+        return passed(f"{sent}, and more messages were late than the SLO allows for the whole profile.")
+    first, last = facts.calm_s
+    return passed(f"{sent}. The unsent messages are assumed to fare like those of seconds {first:,} to {last:,}.")
 
 
 def _age_range(low: float, high: float) -> str:

@@ -9,8 +9,10 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
+from emulator.model.example import play_history
 from emulator.server.account import EmulatedAccount
 from emulator.server.control.calls import SERVICES, answer
+from emulator.server.control.example import create_examples
 from emulator.server.control.functions import Quota
 from emulator.server.control.metrics import ModelMetrics
 from emulator.server.control.survey import survey
@@ -42,6 +44,9 @@ class _Endpoint:
     def __init__(self, settings: Settings, url: str) -> None:
         self._account = EmulatedAccount(settings)
         Quota.concurrency = settings.account_concurrency
+        if settings.example:
+            self._account.world.metrics.update(play_history(settings, self._account.world.now))
+            create_examples()
         self._moto_thread = ThreadPoolExecutor(1)  # moto is not thread-safe
         self._sqs = Sqs(self._account, self._control)
         self._invoker = Invoker(self._account, url)

@@ -65,7 +65,7 @@ class Infrastructure:
         unread = [part for part in self._skipped if part.deployed]
         remarks = [f"Any mapping in {one.id} was not judged, because {one.reason}." for one in unread[:_MAX_LISTED]]
         if len(unread) > _MAX_LISTED:
-            remarks.append(f"Nor was any in {len(unread) - _MAX_LISTED:,} more parts that could not be read.")
+            remarks.append(f"{len(unread) - _MAX_LISTED:,} more parts could not be read or judged either.")
         return tuple(map(one_line, remarks))
 
     def chosen(self, wanted: CheckTable) -> MappingResource:
@@ -132,7 +132,7 @@ def _explained(where: str) -> Iterator[None]:
     except RecursionError:
         message = "a value or a nested stack refers to itself, or is nested too deeply"
     except (LookupError, TypeError, AttributeError, ValueError) as error:
-        message = f"a part of it has the wrong shape ({str(error)[:100]}); validate it"
+        message = f"a part of it has the wrong shape ({str(error)[:100]}); try cfn-lint or `terraform validate`"
     else:
         return
     raise InputError(one_line(f"{where}: {message}")) from None

@@ -175,7 +175,7 @@ def require_playable_on_aws(plan: Plan) -> None:
     for trial in plan.trials:
         if trial.slowdown and not trial.function:
             raise InputError(
-                "slowdown: the stand-in function cannot play it on AWS, where an invocation is not told how many others"
+                "slowdown: the test function cannot imitate it on AWS, where an invocation is not told how many others"
                 " are running. Nothing was created. Name your own function (--function, or function in the plan),"
                 " whose slowdown the run then measures; or use --simulate in place of --aws; or remove slowdown"
             )

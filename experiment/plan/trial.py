@@ -142,7 +142,7 @@ class _Trial(Batching, Workload):
     @model_validator(mode="after")
     def _aws_accepts_it(self) -> Self:
         if self.own_function and not self.function:
-            raise BadValue("own_function", "it is what a run found of its function; remove it too")
+            raise BadValue("own_function", "a run records this about `function`, which the trial lacks; remove it")
         named_s = self.named_invocation(self.batch)
         if (own := self.own_function) and round(named_s, 9) > own.timeout + RELAY_MARGIN_S:
             raise BadValue("duration", f"a full batch would outlast the function's timeout of {own.timeout}s")
@@ -227,7 +227,7 @@ class Capacity(_Trial):
     def _pollers_set_the_pace(self) -> Self:
         spike = "use it in a spike trial, which has a profile"
         if self.backlog:
-            raise BadValue("backlog", f"a capacity trial works out its own; {spike}")
+            raise BadValue("backlog", f"a capacity trial chooses its own backlog; {spike}")
         if self.delay:
             raise BadValue("delay", f"it does not change what a poller delivers; {spike}")
         if self.slowdown:

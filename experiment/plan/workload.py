@@ -119,7 +119,8 @@ class Workload(Keys):
             raise BadValue("hot_groups", f"needs a FIFO queue with more groups than the {hot.count:,} hot; set groups")
         if hot.share < hot.count / self.groups:
             even = f"{100 * hot.count / self.groups:.3g}%"
-            raise BadValue("hot_groups", f"{hot.count:,} of {self.groups:,} groups carry {even} anyway; give more")
+            problem = f"{hot.count:,} of {self.groups:,} groups carry {even} anyway; give a larger share"
+            raise BadValue("hot_groups", problem)
         return self
 
     @model_validator(mode="after")

@@ -96,7 +96,7 @@ def fell_behind(
     delay = slid if sliding else held
     affected = seconds[delay.first : delay.last + 1]
     if never or overdue > allowed:
-        evidence = f"{overdue:,} of {profile.total:,} messages left more than {OVERDUE_S} s late, or never"
+        evidence = f"{overdue:,} of {profile.total:,} messages were sent over {OVERDUE_S} s late, or not at all"
         affected = affected if sliding else _late_seconds(seconds)
     elif sliding or held.seconds > OVERDUE_S:
         when = f"between seconds {delay.first} and {delay.last + 1}"

@@ -60,7 +60,7 @@ class ProfileLookup:
 
     def _ask_for_code(self, prompt: str) -> str:
         if not self.may_prompt:
-            raise CredentialRetrievalError(provider="assume-role", error_msg="it takes a new MFA code")
+            raise CredentialRetrievalError(provider="assume-role", error_msg="renewing them needs a new MFA code")
         try:
             return getpass.getpass(prompt).replace(" ", "")
         except EOFError as error:

@@ -1,4 +1,4 @@
-"""What a run's seams are plugged into. Each imports only its own, so a simulation loads neither boto3 nor Locust."""
+"""Where a run takes place. Each backend imports only what it needs, so a simulation loads no boto3 or Locust."""
 
 from __future__ import annotations
 
@@ -31,11 +31,11 @@ class Backend(Protocol):
     _request: Request
 
     def find_function(self, name: FunctionName) -> OwnFunction | None:
-        """The user's own. None where the stand-in plays it."""
+        """Look up the user's own function. None where the test function imitates it."""
         return None
 
     def check(self, preflight: Preflight) -> None:
-        """Raises if it could not see the run through. A simulation always can."""
+        """Raise an error if this backend could not finish the run. A simulation always can."""
         return
 
     def templates(self, preflight: Preflight) -> dict[str, str]:
@@ -47,7 +47,7 @@ class Backend(Protocol):
 
 @contextmanager
 def starting_backend(request: Request) -> Iterator[Callable[[], Backend]]:
-    """Yields a function that connects to it. An emulator starts meanwhile."""
+    """Yield a function that connects to the backend. A local run's emulator starts in the meantime."""
     options = request.options
     if options.simulate:
         yield lambda: _Simulated(request)
@@ -99,7 +99,7 @@ class _RealTime(Backend):
         self._account.require_credentials_for(preflight.seconds + preflight.wait_s * len(preflight.waves))
 
     def templates(self, preflight: Preflight) -> dict[str, str]:
-        note(f"{self.cloud.evidence}: making the templates with CDK")
+        note("Making the CloudFormation templates with CDK.")
         return super().templates(preflight)
 
     @contextmanager
@@ -122,7 +122,7 @@ class _RealTime(Backend):
 
 
 class _InRegion(_RealTime):
-    """A runner has the generator and the strategy. This machine only follows it."""
+    """A CodeBuild host runs the trials and sends the load. This machine only follows its progress."""
 
     def check(self, preflight: Preflight) -> None:
         """The runner has credentials of its own, so these may expire meanwhile."""
@@ -136,7 +136,7 @@ class _InRegion(_RealTime):
     def prepared(self, preflight: Preflight) -> Iterator[Prepared]:
         from pollerbench.in_region.client import Client
 
-        note(f"{self.cloud.evidence}: making the runner's template with CDK")
+        note("Making the runner's CloudFormation template with CDK.")
         template, build, arguments = self._runner_template(preflight), preflight.build, self._request.runner_arguments
         assert build
         ignore_hang_up()

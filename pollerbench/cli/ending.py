@@ -9,22 +9,23 @@ from pathlib import Path
 from analysis.result import Result
 from analysis.run.files import write_reports
 from analysis.run.findings import analyse
+from analysis.run.report import answer_of
 from experiment.calibration import FILE_NAME
 from experiment.errors import Exit, StillBillingError, gravest
 from experiment.store.folder import RunFolder, RunRecord
 from experiment.store.runner import FOLDER_DAYS, MARKER, is_unfetched
 from pollerbench.cli.output import answer_console, note
 from pollerbench.cli.streams import streams
-from pollerbench.cli.terminal import show_result
+from pollerbench.cli.terminal import show_answer
 from pollerbench.lifecycle.attempt import describe_failure
 
 log = logging.getLogger(__name__)
 
 
 def conclude(
-    folder: RunFolder, errors: dict[str, Exit], *, interrupted: bool, profile: str | None, as_json: bool
+    folder: RunFolder, errors: dict[str, Exit], *, interrupted: bool, profile: str | None, as_json: bool, explain: bool
 ) -> tuple[Result, Exit]:
-    """What may be billing is said last, and is said even if the findings fail."""
+    """Write the reports and show the answer. What may still be billing is said last, even if the findings fail."""
     streams.answer_is_kept = True
     with billing_comes_first(folder.path, folder.record, profile):
         try:
@@ -38,7 +39,7 @@ def conclude(
                 log.warning("The reports were not written", exc_info=True)
                 errors = errors | {describe_failure(error).message: Exit.AWS_FAILED}
                 where = "No report was written."
-            show_result(findings.result, answer_console(as_json))
+            show_result(findings.result, folder.path, as_json=as_json, explain=explain)
             note(where)
         finally:
             for sentence in errors:
@@ -48,6 +49,12 @@ def conclude(
         note(f"pollerbench: {message}")
     codes = [_exit_of(findings.result, errors), Exit.INTERRUPTED if interrupted else Exit.PASSED, left]
     return findings.result, gravest(codes)
+
+
+def show_result(result: Result, path: Path, *, as_json: bool, explain: bool) -> None:
+    """The hint names `report`, so that nobody pays for a second run to see the working of the first."""
+    hint = f"To see the working: {shlex.join(['pollerbench', 'report', str(path), '--explain'])}"
+    show_answer(answer_of(result), answer_console(as_json), explain=explain, hint=hint)
 
 
 @contextmanager
@@ -94,8 +101,8 @@ def _leftovers(path: Path, record: RunRecord, profile: str | None) -> tuple[str,
 
 
 def _exit_of(result: Result, errors: dict[str, Exit]) -> Exit:
-    """A search that came to an answer has made up for whatever voided one of its trials."""
+    """A search that came to an answer has made up for whatever made one of its trials invalid."""
     if result.search and result.exit != Exit.INVALID:
-        voided = {problem.message for trial in result.trials for problem in trial.problems}
-        errors = {sentence: code for sentence, code in errors.items() if sentence not in voided}
+        made_up_for = {problem.message for trial in result.trials for problem in trial.problems}
+        errors = {sentence: code for sentence, code in errors.items() if sentence not in made_up_for}
     return gravest([*errors.values(), result.exit])

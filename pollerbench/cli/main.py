@@ -7,7 +7,6 @@ import inspect
 import itertools
 import logging
 import os
-import pkgutil
 import platform
 import shlex
 import sys
@@ -22,12 +21,13 @@ from experiment.scrubbing import scrub
 from pollerbench.cli import commands
 from pollerbench.cli.log import flush_output, saved_log, show_log, start_log
 from pollerbench.cli.output import emit_json, note
+from pollerbench.cli.overview import COMMANDS, Overview
 from pollerbench.cli.signals import interrupt_on_signals
 from pollerbench.cli.streams import streams
 
 log = logging.getLogger(__name__)
 
-_Verbose = Annotated[bool, typer.Option("--verbose", help="Show the log on stderr: AWS's replies, and tracebacks.")]
+_Verbose = Annotated[bool, typer.Option("--verbose", help="Show the log on stderr, with AWS's replies and tracebacks.")]
 
 
 def main() -> None:
@@ -67,18 +67,18 @@ def _run() -> Exit:
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
-        help="Measure what one Lambda SQS event poller delivers, and size MinimumPollers on evidence.",
-        epilog="Start with `pollerbench run`: it needs no AWS account and costs nothing.",
+        cls=Overview,
+        help="Find the cheapest SQS event source mapping for AWS Lambda that meets your SLO, and prove it by trials.",
+        epilog="Trials run on a local emulator unless you give --aws. COMMAND --help lists its options.",
         add_completion=False,
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name)
-        first_sentence = (inspect.getdoc(command) or "").partition(".")[0]  # Typer would cut a long one short
-        app.command(module.name, short_help=f"{first_sentence}.")(_logged(command))
+    for name, example in COMMANDS.items():
+        command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
+        app.command(name, epilog=f"\b\nExample:\n  {example}")(_logged(command))  # \b keeps Click from wrapping it
     app.callback()(_common_options)
     return app
 
@@ -102,7 +102,7 @@ def _common_options(
 
 
 def _logged(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, with --verbose."""
+    """Wrap a command so that it takes --verbose, and logs how it was called."""
 
     @functools.wraps(command)
     def run(*, verbose: bool, **options: Any) -> None:
@@ -121,7 +121,7 @@ def _logged(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _command_line() -> str:
-    """Without the values of a template's parameters, any of which may be a secret."""
+    """The command line without the values of a template's parameters, any of which may be a secret."""
     has_parameters = any(word.startswith("--parameter") for word in sys.argv)
     return shlex.join(
         "[parameter]" if before == "--parameter" or (has_parameters and "=" in word) else word

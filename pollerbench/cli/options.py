@@ -10,9 +10,10 @@ import typer
 from experiment import defaults
 from experiment.plan.units import format_duration
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout, and all else on stderr.")]
-AwsProfile = Annotated[str | None, typer.Option("--profile", metavar="NAME", help="AWS profile.")]
-Region = Annotated[str | None, typer.Option("--region", metavar="NAME", help="AWS Region.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout, and the text on stderr.")]
+Explain = Annotated[bool, typer.Option("--explain", help="Show the working behind the answer too.")]
+AwsProfile = Annotated[str | None, typer.Option("--profile", metavar="NAME", help="The AWS profile to use.")]
+Region = Annotated[str | None, typer.Option("--region", metavar="NAME", help="The AWS Region to use.")]
 Wait = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="How long to wait for late logs and metrics.  [default: 15m, or 20s locally]"),
@@ -20,7 +21,7 @@ Wait = Annotated[
 AWS_WAIT, LOCAL_WAIT = format_duration(defaults.WAIT_S), "20s"
 Assume = Annotated[
     list[str] | None,
-    typer.Option(metavar="KEY=VALUE", help="How AWS behaves, in place of the model's guess: scale_lag=1s. Repeatable."),
+    typer.Option(metavar="KEY=VALUE", help="State one of AWS's behaviours, like scale_lag=1s. Repeatable."),
 ]
 
 Command = Callable[..., None]
@@ -29,9 +30,10 @@ Command = Callable[..., None]
 def gathering(
     name: str, gather: Callable[..., object], shared: Iterable[inspect.Parameter], *, first: bool = False
 ) -> Callable[[Command], Command]:
-    """A decorator that gives a command the `shared` options, after its own or `first`, gathered as its `name`.
+    """A decorator that adds the `shared` options to a command, and passes it `gather(**values)` as `name`.
 
-    One that the command declares itself, such as `region`, stays its own and is gathered too.
+    They follow the command's own options, unless `first`. A shared option that the command declares itself, such as
+    `region`, is passed both ways.
     """
     options = {option.name: option for option in shared}
 

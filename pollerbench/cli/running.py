@@ -8,6 +8,7 @@ from pathlib import Path
 
 from analysis.comparison.answer import check_baseline, compare_runs
 from analysis.comparison.result import Comparison
+from analysis.comparison.wording import answer_of
 from analysis.observations.wording import invoked
 from analysis.result import Result
 from analysis.search.space import Space
@@ -21,7 +22,7 @@ from pollerbench.cli.output import answer_console, emit_json, note
 from pollerbench.cli.progress import ProgressDisplay
 from pollerbench.cli.request import Request
 from pollerbench.cli.signals import stopping_on_signals
-from pollerbench.cli.terminal import show_comparison
+from pollerbench.cli.terminal import show_answer
 from pollerbench.in_region.protocol import RunnerResult
 from pollerbench.lifecycle.calibration import CalibrationPreflight, CalibrationStrategy
 from pollerbench.lifecycle.context import Run
@@ -37,9 +38,9 @@ def run_request(
     calibration: CalibrationRecord | None = None,
     then: Callable[[Result], object] = lambda _: None,
 ) -> Exit:
-    """With a `space` it is a search, and with `calibration` a calibration. The plan holds their first trials.
+    """Run the request's plan. With `space` the run is a search, and with `calibration` a calibration.
 
-    `then` is given the result, once it has been shown.
+    The plan then holds only the first trials. `then` is called with the result, once that has been shown.
     """
     options, run_id = request.options, new_run_id()
     if request.shipped:
@@ -62,7 +63,7 @@ def run_request(
         keep_log_in(path)
         write_templates(path, templates)
         where = "on the runner" if options.on_runner else f"kept in {path}"
-        progress = ProgressDisplay(f"{record.evidence}: run {run_id}, {where}")
+        progress = ProgressDisplay(f"Run {run_id} {'is emulated, and ' * (record.evidence == 'emulated')}is {where}.")
         run = Run(backend.clock, backend.cloud, folder, request.wait_s, last_chance=record.local, progress=progress)
         strategy = _strategy(preflight)
         if options.on_runner:  # the findings are drawn on the user's machine
@@ -75,14 +76,19 @@ def run_request(
             with billing_comes_first(path, record, options.profile), progress.shown():
                 execute(run, strategy)
             result, code = conclude(
-                folder, run.errors, interrupted=run.stop.is_set(), profile=options.profile, as_json=options.as_json
+                folder,
+                run.errors,
+                interrupted=run.stop.is_set(),
+                profile=options.profile,
+                as_json=options.as_json,
+                explain=options.explain,
             )
     comparison = None
     with billing_comes_first(path, record, options.profile):
         then(result)
         if options.baseline and (path / "result.json").exists():
             comparison = compare_runs([*options.baseline, path])
-    _show_rest(result, comparison, as_json=options.as_json)
+    _show_rest(result, comparison, as_json=options.as_json, explain=options.explain)
     return gravest([code, comparison.exit]) if comparison else code
 
 
@@ -92,13 +98,13 @@ def _strategy(preflight: Preflight) -> Strategy:
     return SearchStrategy(preflight) if isinstance(preflight, SearchPreflight) else FixedPlan(preflight.waves)
 
 
-def _show_rest(result: Result, comparison: Comparison | None, *, as_json: bool) -> None:
+def _show_rest(result: Result, comparison: Comparison | None, *, as_json: bool, explain: bool) -> None:
     document = result.model_dump(mode="json")
     if comparison:
         document["comparison"] = comparison.model_dump(mode="json")
         console = answer_console(as_json)
         console.print()
-        show_comparison(comparison, console)
+        show_answer(answer_of(comparison), console, explain=explain)
     if as_json:
         emit_json(document)
 

@@ -22,63 +22,71 @@ def _option(metavar: str, text: str, kind: Any = Text) -> Any:
 _OPTIONS = {
     "source": Annotated[
         Text,
-        typer.Argument(metavar="[PLAN]", help="A plan with a spike trial. Options outrank it.", show_default=False),
+        typer.Argument(
+            metavar="[PLAN]", help="A plan to read the workload from. Options override it.", show_default=False
+        ),
     ],
     "trial": _option("NAME", "Which of the plan's spike trials to read."),
-    "size": _option("BYTES", "One message: 3KB, 1KB..40KB or p50=3KB,p99=40KB."),
-    "payloads": _option("PATH", "Real bodies in place of --size: one to a line, or one to a file in a folder."),
-    "function": _option("NAME", "Your own function, like orders:staging, for a proof with --aws to invoke."),
-    "duration": _option("TIME", "One invocation: 250ms, 100ms..900ms or p50=180ms,p99=1.4s."),
-    "per_message": _option("TIME", "Time added for each message of a batch, written like --duration."),
-    "slowdown": _option("N=FACTOR,...", "How much longer it takes at each concurrency: 200=1x,400=2x,800=6x."),
-    "init": _option("TIME", "How long a cold start takes. Default 0."),
-    "record_failures": _option("SHARE", "Records that the function reports as failed, like 0.5%."),
-    "errors": _option("SHARE", "Invocations that fail whole, like 1%."),
-    "groups": _option("N", "A FIFO queue's active message groups."),
-    "hot_groups": _option("N=SHARE", "With --groups: 3=50% says that three carry half of the messages."),
-    "memory": _option("BYTES", "The function's memory, for its cost. Default 128MB."),
-    "architecture": _option("arm64|x86_64", "The function's, for its cost. Default arm64."),
-    "slo": _option("TEXT", 'A bound on message age: "p99 < 10s" (in every hour) or "p99 < 10s over 5m".'),
-    "baseline": _option("RATE", "Messages a second before and after the peak. Default 0."),
+    "size": _option("BYTES", "The size of a message: 3KB, 1KB..40KB or p50=3KB,p99=40KB."),
+    "payloads": _option("PATH", "Real bodies in place of --size: a file with one on each line, or a folder of files."),
+    "function": _option("NAME", "Your own function, like orders:staging, for trials with --aws to invoke."),
+    "duration": _option("TIME", "The function's time for a full batch: 250ms, 100ms..900ms or p50=180ms,p99=1.4s."),
+    "per_message": _option("TIME", "The time that each message adds to an invocation, written like --duration."),
+    "slowdown": _option("N=FACTOR,...", "How much slower the function is at each concurrency: 200=1x,400=2x,800=6x."),
+    "init": _option("TIME", "How long the function's cold start takes.  [default: 0]"),
+    "record_failures": _option("SHARE", "The share of records that the function reports as failed, like 0.5%."),
+    "errors": _option("SHARE", "The share of invocations that fail as a whole, like 1%."),
+    "groups": _option("N", "Makes it a FIFO queue with this many active message groups. Fair queues are not modelled."),
+    "hot_groups": _option("N=SHARE", "With --groups, 3=50% says that three groups carry half of the messages."),
+    "memory": _option("BYTES", "The function's memory, which sets its cost.  [default: 128MB]"),
+    "architecture": _option("arm64|x86_64", "The function's architecture, which sets its cost.  [default: arm64]"),
+    "slo": _option("TEXT", 'The limit on message age: "p99 < 10s" in every hour, or "p99 < 10s over 5m".'),
+    "baseline": _option("RATE", "Messages a second before and after the peak.  [default: 0]"),
     "peak": _option("RATE", "Messages a second at the peak."),
     "hold": _option("TIME", "How long the peak lasts, like 20m."),
-    "backlog": _option("N", "Messages already waiting at the start."),
-    "traffic": _option("FILE", "An export of times and traffic, in place of --peak.", Path | None),
-    "column": _option("NAME", "The file's column or series, by name or number. Repeat it to add.", list[str] | None),
+    "backlog": _option("N", "Messages that already wait at the start."),
+    "traffic": _option("FILE", "A file of recorded traffic, in place of --peak.", Path | None),
+    "column": _option(
+        "NAME", "That file's column or series, by name or number. Repeat it to add several.", list[str] | None
+    ),
     "values": Annotated[
         Literal["rate", "count", "counter", "event"] | None,
-        typer.Option(help="What each row holds: counter is a running total, and event is one message."),
+        typer.Option(
+            help="What each row of that file holds. A counter is a running total, and an event is one message."
+        ),
     ],
-    "dates": Annotated[Literal["dmy", "mdy"] | None, typer.Option(help="How to read 01/02/2026.")],
+    "dates": Annotated[
+        Literal["dmy", "mdy"] | None, typer.Option(help="Whether that file's dates start with the day or the month.")
+    ],
     "scale": _option("FACTOR", "Multiply the traffic of PLAN, --traffic or --mapping."),
-    "mapping": _option("UUID", "Read a live mapping's settings and its metrics, as `audit` does."),
+    "mapping": _option("UUID", "Read the workload and the traffic of a live mapping, as `audit` does."),
     "start": Annotated[
-        Text, typer.Option("--from", metavar="TIME", help="Of those metrics: 2027-01-05T09:00, or 36h. Default 14d.")
+        Text, typer.Option("--from", metavar="TIME", help="Read it from 2027-01-05T09:00, or 36h ago.  [default: 14d]")
     ],
-    "end": Annotated[Text, typer.Option("--to", metavar="TIME", help="The end of those metrics. Default now.")],
-    "batch": _option("N|any", "Keep this batch size. Default: 10, or with --per-message the cheapest."),
-    "batch_window": _option("TIME|any", "Keep this batching window, like 0s. Default: the cheapest."),
-    "min_pollers": _option("N", "Today's MinimumPollers."),
-    "max_pollers": _option("N", "Today's MaximumPollers."),
-    "max_concurrency": _option("N", "Today's MaximumConcurrency."),
-    "cap": _option("N|none", "The most invocations at once to allow. Default: what today's maximum allows."),
-    "db_connections": _option("N", "Cap concurrency to fit this many database connections."),
-    "headroom": _option("SHARE", "The share of connections to leave free. Default 20%."),
-    "connections_per_invocation": _option("N", "Connections held by each. Default 1."),
-    "account_concurrency": _option("N", "Concurrency the function may use. Default 1,000."),
-    "retention": _option("TIME", "The queue's retention. Default 4d."),
-    "visibility_timeout": _option("TIME", "The queue's: how long a failed message waits for its retry."),
+    "end": Annotated[Text, typer.Option("--to", metavar="TIME", help="Read it up to this time.  [default: now]")],
+    "batch": _option("N|any", "Keep this batch size.  [default: 10, or the cheapest with --per-message]"),
+    "batch_window": _option("TIME|any", "Keep this batching window, like 0s.  [default: the cheapest]"),
+    "min_pollers": _option("N", "Today's MinimumPollers, to compare with."),
+    "max_pollers": _option("N", "Today's MaximumPollers. It also sets the default of --cap."),
+    "max_concurrency": _option("N", "Today's MaximumConcurrency. It also sets the default of --cap."),
+    "cap": _option("N|none", "The most concurrent invocations to allow.  [default: what today's maximum allows]"),
+    "db_connections": _option("N", "Cap the concurrency to fit a database with this many connections."),
+    "headroom": _option("SHARE", "The share of those connections to leave free.  [default: 20%]"),
+    "connections_per_invocation": _option("N", "The connections that each invocation holds.  [default: 1]"),
+    "account_concurrency": _option("N", "The concurrency that the function may use.  [default: 1,000]"),
+    "retention": _option("TIME", "How long the queue keeps a message.  [default: 4d]"),
+    "visibility_timeout": _option("TIME", "The queue's visibility timeout, which is how long a failed message waits."),
     "delay": _option("TIME", "The queue's DelaySeconds, which counts in every message's age."),
-    "overhead": _option("TIME", "Lambda's own time for each invocation. Default 20ms."),
+    "overhead": _option("TIME", "The time that Lambda adds to each invocation.  [default: 20ms]"),
     "assume": Assume,
     "measured": _option(
         "FILE",
-        "A calibration.toml, for any workload; or a run of this very workload, which outranks it. Repeatable.",
+        "A calibration.toml, or a run of the same workload. Given both, the run counts first.",
         list[Path] | None,
     ),
-    "peaks_per_month": _option("N", "How often the peak comes, for the cost. Default 30."),
+    "peaks_per_month": _option("N", "How often the peak comes, for the cost.  [default: 30]"),
     "peaks_at": _option("TIMES", 'When the peaks begin each day, for a schedule: "09:00,18:30 Europe/London".'),
-    "price": _option("NAME=USD", "Override a price, like poller_hour=0.011.", list[str] | None),
+    "price": _option("NAME=USD", "Override a price, like poller_hour=0.011. Repeatable.", list[str] | None),
     "profile": AwsProfile,
     "region": Region,
 }
@@ -87,7 +95,7 @@ takes_scenario = gathering("typed", dict, _PARAMETERS, first=True)  # `typed` is
 
 
 def live_mapping_of(typed: Mapping[str, Any]) -> "LiveMapping | None":
-    """What `--mapping` names, by its UUID or its ARN."""
+    """Read the mapping that `--mapping` names by its UUID or its ARN. None without that option."""
     if typed.get("mapping") is None:
         return None
     from analysis.sizing.inputs.scenario import require_valid_options

@@ -64,13 +64,13 @@ def _require_same_behaviours(scenario: Scenario, emulate: list[str]) -> None:
 def keep_proof(scenario: Scenario, plan: Path | None, result: Result) -> None:
     if plan and result.recommended:
         write_proven(scenario, result, plan)
-        note(f"Plan: {plan}. Commit it, and `size` and `check` honour these trials.")
+        note(f"Plan: {plan} now holds this proof. Commit it, and run `pollerbench check` on it.")
     elif plan:
         note(f"{plan} was not written, because no setting was proved.")
 
 
 def _rate_and_runs(baselines: list[str]) -> tuple[str | None, list[Path]]:
-    """`size` and `run` each have a --baseline. A number is the first's, even if a folder has that name."""
+    """Split --baseline into a rate, as `size` takes it, and earlier runs, as `run` does. A number is always a rate."""
     rates, runs = [], []
     for text in baselines:
         try:

@@ -1,106 +1,85 @@
-"""The answer in the terminal: the evidence, the tables, the problems, and last the sentence that matters."""
+"""Lay out an answer in the terminal."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from analysis.comparison.result import Comparison
-from analysis.comparison.wording import change_table, left_out
+from analysis.reports.answer import Answer, Bullets, Code, Part
 from analysis.reports.tables import Cell, Table, Toned
-from analysis.reports.wording import evidence_line, printable
-from analysis.result import Result
-
-if TYPE_CHECKING:
-    from analysis.gate.result import CheckAnswer, Checks
+from analysis.reports.wording import printable
 
 _STYLES = {"good": "green", "bad": "bold red", "doubt": "yellow", "plain": ""}
+_MAX_WIDTH = 100  # of prose on a terminal, since longer lines are hard to read
+_HINT = "Add --explain to see the working."
 
 
-def show_result(result: Result, console: Console) -> None:
-    from analysis.run import report  # which loads polars, and `size` and `compare` need none
-
-    show_evidence(result.evidence, console)
-    for table in report.result_tables(result):
-        show_table(table, console)
-    show_list([*result.explanation, report.cost_line(result)], console)
-    show_list(report.problem_lines(result), console, title=report.PROBLEMS_TITLE)
-    _show_answer(result.headline, result.next_step, console)
-
-
-def show_comparison(comparison: Comparison, console: Console) -> None:
-    show_evidence(comparison.evidence, console)
-    if comparison.changes:
-        show_table(change_table(comparison), console)
-    show_list(comparison.notes, console)
-    show_list(left_out(comparison), console, title="Not compared")
-    _show_answer(comparison.headline, comparison.next_step, console)
-
-
-def show_check(answer: "CheckAnswer", console: Console) -> None:
-    from analysis.gate.wording.consumer import margin_and_cost
-
-    console.print(Text(answer.basis, "bold yellow" if answer.evidence == "emulated" else ""))
-    console.print()
-    console.print(Text(answer.headline, "bold red" if answer.cause else "bold green"))
-    for line in [*answer.advice, *margin_and_cost(answer), *([answer.change.message] if answer.change else [])]:
-        console.print(line)
-    if answer.base and not answer.change:
-        console.print("Nothing that `check` reads has changed from the base.")
-    show_list(answer.notes, console)
+def show_answer(answer: Answer, console: Console, *, explain: bool, hint: str = _HINT) -> None:
+    """`hint` says how to get the working, where there is some and `explain` is false."""
+    _show_wrapped(_text(answer.headline, f"bold {_STYLES[answer.tone]}"), console, indent="")
+    if answer.points:
+        console.print()
+    for label, text in answer.points.items():
+        _show_point(label, text, console)
+    _show_parts(answer.parts, console, explain=explain)
+    has_hint = any(answer.working) and not explain
+    if answer.next_step or has_hint:
+        console.print()
+    if answer.next_step:
+        _show_point("Next", answer.next_step, console)
+    for command in answer.commands:
+        console.print(_text(f"  {command}"), soft_wrap=True)
+    if has_hint:
+        _show_wrapped(_text(hint, "dim"), console)
+    if explain:
+        _show_parts(answer.working, console, explain=True)
 
 
-def show_checks(checks: "Checks", console: Console) -> None:
-    from analysis.gate import report
+def _show_parts(parts: Sequence[Part], console: Console, *, explain: bool) -> None:
+    for part in filter(None, parts):
+        console.print()
+        if part.title:
+            _show_wrapped(_text(part.title, "bold"), console)
+        match part:
+            case Bullets(lines=lines):
+                for line in lines:
+                    _show_wrapped(_text(f"- {line}"), console)
+            case Code(text=text):
+                console.print(text.rstrip(), soft_wrap=True)
+            case Table(terms=terms):
+                _show_table(part, console)
+                for term, meaning in terms.items() if explain else ():
+                    _show_point(term, meaning, console)
 
-    for line in report.bases(checks):
-        console.print(Text(printable(line), "bold yellow" if checks.evidence == "emulated" else ""))
-    show_table(report.consumer_table(checks), console)
-    for title, lines in report.sections(checks).items():
-        show_list(lines, console, title, "bold")
-    show_list(report.failures(checks), console, "Failures")
-    _show_answer(checks.headline, "", console)
 
-
-def show_evidence(evidence: str, console: Console) -> None:
-    console.print(Text(evidence_line(evidence), "bold yellow" if evidence == "emulated" else "bold"))
-
-
-def show_table(table: Table, console: Console) -> None:
+def _show_table(table: Table, console: Console) -> None:
     lines = box.SIMPLE_HEAD if console.is_terminal else None
     grid = RichTable(box=lines, show_edge=False, pad_edge=False, collapse_padding=console.is_terminal)
+    cells = [[column, *(str(row[index]) for row in table.rows)] for index, column in enumerate(table.columns)]
+    is_too_wide = sum(max(map(len, column)) + 2 for column in cells) > console.width
     grid.add_column(table.columns[0], overflow="fold")
-    for index, column in enumerate(table.columns[1:], 1):
-        # On a terminal a heading wraps to the width of its figures, so that the names keep the room.
-        parts = [*column.split(), *(str(row[index]) for row in table.rows)]
-        width = max(map(len, parts)) if console.is_terminal else None
-        grid.add_column(column, justify="right", width=width)
+    for heading, *figures in cells[1:]:
+        # Where room is short, a heading wraps to the width of its figures, so that the rows' names stay whole.
+        width = max(map(len, [*heading.split(), *figures])) if is_too_wide else None
+        grid.add_column(heading, justify="right", width=width)
     for row in table.rows:
         grid.add_row(*map(_text, row))
-    console.print()
-    console.print(Text(table.title, "bold"))
     console.print(grid)
 
 
-def show_list(lines: list[str], console: Console, title: str = "", style: str = _STYLES["bad"]) -> None:
-    if not lines:
-        return
-    console.print()
-    if title:
-        console.print(Text(title, style))
-    for line in lines:
-        for number, part in enumerate(_text(line).wrap(console, console.width - 2)):
-            console.print(Text("  " if number else "- ") + part)
+def _show_point(label: str, text: str, console: Console) -> None:
+    _show_wrapped(Text.assemble((f"{label}:", "bold"), " ", _text(text)), console)
 
 
-def _show_answer(headline: str, next_step: str, console: Console) -> None:
-    console.print()
-    console.print(Text(printable(headline), "bold"))
-    if next_step:
-        console.print(_text(f"Next: {next_step}"))
+def _show_wrapped(text: Text, console: Console, indent: str = "  ") -> None:
+    """Lines after the first are indented. Off a terminal the console is so wide that nothing wraps."""
+    width = min(console.width, _MAX_WIDTH) if console.is_terminal else console.width
+    for number, line in enumerate(text.wrap(console, width - len(indent))):
+        line.rstrip()
+        console.print(Text(indent if number else "") + line)
 
 
-def _text(cell: Cell) -> Text:
-    return Text(printable(str(cell)), _STYLES[cell.tone] if isinstance(cell, Toned) else "")
+def _text(cell: Cell, style: str = "") -> Text:
+    return Text(printable(str(cell)), _STYLES[cell.tone] if isinstance(cell, Toned) else style)

@@ -143,7 +143,10 @@ class Client:
                 self._say("start", _BEFORE_THE_RUN[build.phase])
             elif not running:  # from here on, the host's own output shows the progress
                 running = True
-                self._say("run", "it needs this machine no more: `pollerbench resume` attaches again")
+                self._say("run")
+                self._show(
+                    "The run now goes on without this machine. If you disconnect, `pollerbench resume` reconnects."
+                )
             run.clock.sleep(_POLL_S, NEVER if asked else run.stop)
 
     def _show_log(self, build: BuildState) -> None:

@@ -59,7 +59,9 @@ class _Host:
         if "finished" in answer:
             self._errors |= RunnerResult.model_validate(answer).errors
         elif "error" in answer or not self._stop.is_set():
-            cause = answer.get("error", f"The command ended with status {status}; -9 means that memory ran out.")
+            cause = answer.get(
+                "error", f"The command ended with status {status}. Status -9 usually means too little memory."
+            )
             self._errors[f"On the runner: {cause}"] = Exit.AWS_FAILED
         return "finished" in answer
 
@@ -94,8 +96,8 @@ class _Host:
 
     def _out_of_time(self) -> str:
         return (
-            f"The run was stopped {STOP_MINUTES} minutes before the build's timeout of {self._timeout_minutes} minutes:"
-            " a longer --wait lengthens it, as does a higher --max-cost for a search."
+            f"The run was stopped {STOP_MINUTES} minutes before the build's timeout of {self._timeout_minutes} minutes."
+            " To lengthen the timeout, raise --wait or, for `prove`, --max-cost."
         )
 
     def _watch_bucket(self, ended: threading.Event) -> None:
@@ -107,7 +109,7 @@ class _Host:
                     mirrored_at = time.monotonic()
                     self._mirror()
             except (AwsError, OSError) as error:
-                print(f"The bucket is behind, and will be tried again: {error}", flush=True)
+                print(f"The run folder could not be copied to S3, and will be tried again: {error}", flush=True)
 
     def _look_for_stop(self) -> None:
         if self._runner.get(STOP) is not None:

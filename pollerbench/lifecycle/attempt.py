@@ -99,7 +99,7 @@ def finish_attempt(attempt: RunningAttempt, release_expiry: Callable[[], None] =
         with recording_failure(attempt, code=Exit.STILL_BILLING):
             _tear_down(attempt)
     else:
-        attempt.say("left for `resume`")
+        attempt.say("its stack is kept for `pollerbench resume`")
 
 
 def _tear_down(attempt: RunningAttempt) -> None:

@@ -120,7 +120,7 @@ class RunningAttempt:
         try:
             self.save(timeout_s)
         except OSError as error:
-            log.warning("%s: going on unsaved: %s", self.record.name, error)
+            log.warning("%s: the run folder could not be saved: %s", self.record.name, error)
             return False
         return True
 

@@ -47,7 +47,7 @@ class Expiry:
         attempt, at = self._attempt, self.next_time()
         left = at - attempt.clock.now()
         if left <= 0:
-            raise AwsError("The trial is past its deadline.")
+            raise AwsError("The trial is past its deadline, so its mapping will now be deleted.")
         attempt.cloud.set_expiry(attempt.record.stack, at, backup)
         log.debug("%s expires in %.0f s", attempt.record.stack, left)
 

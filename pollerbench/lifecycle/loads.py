@@ -250,7 +250,7 @@ class SpikeLoad(Load[Spike]):
     def _probe(self) -> None:
         attempt, trial = self.attempt, self.trial
         profile = probe_profile(trial)
-        attempt.enter("fill", f"trying {profile.peak:,.0f} messages a second on a queue that nothing reads")
+        attempt.enter("fill", f"checking that this machine can send {profile.peak:,.0f} messages a second")
         target = self._target(attempt.resources.probe_url or "")
         summary = self.generator.play(target, profile, attempt.run.stop).summary
         attempt.record.probed = summary.sent

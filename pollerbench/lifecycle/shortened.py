@@ -91,7 +91,7 @@ class ShortenedLoad(SpikeLoad):
         if used:
             now = attempt.clock.now()
             delay = max(range(MAX_DELAY_S), key=lambda wait: min(abs((now + wait - at + 30) % 60 - 30) for at in used))
-            attempt.say(f"waiting {delay} s, to meet the scaler at another point in the minute")
+            attempt.say(f"waiting {delay} s, so that this repeat starts at another point in the minute")
             if attempt.clock.sleep(delay, attempt.run.stop):
                 raise Interrupted
 

@@ -109,7 +109,9 @@ def test_a_long_spike_is_expected_to_take_its_peak_although_no_message_waits_the
 
 
 def test_a_large_spike_in_which_no_message_waits_has_an_estimate():
-    keys = 'size = "p50=8303B,p99=77706B,max=116558B"\nduration = "p50=3.992s,p99=22.361s"\ngroups = 2959\nbatch = 200\n'
+    keys = (
+        'size = "p50=8303B,p99=77706B,max=116558B"\nduration = "p50=3.992s,p99=22.361s"\ngroups = 2959\nbatch = 200\n'
+    )
     keys += 'batch_window = "2s"\nmin_pollers = 16\nmax_pollers = 32\ninit = "762ms"\n'
     profile = 'profile = [{ rate = 360, hold = "60m" }, { rate = 1200, hold = "10s" }]'
     (trial,) = parse_plan(f"[[trial]]\n{keys}{profile}").trials

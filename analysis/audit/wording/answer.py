@@ -1,18 +1,16 @@
-"""An audit in sentences, and its overview."""
+"""An audit in sentences."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from pathlib import Path
 from typing import get_args
 
 from analysis.audit.result import Audit, MappingAudit, Status
-from analysis.audit.wording.incidents import CAUSES, moment, scaling_words
+from analysis.audit.wording.incidents import CAUSES, moment, prevention_words
 from analysis.audit.wording.notes import notes_of
 from analysis.reports import calibration as calibrated
-from analysis.reports.tables import Cell, Table, Toned
-from analysis.reports.wording import NO_VALUE, Tone, bare, dollars, figure, listed, money, plural, span
-from analysis.sizing.wording.terms import assumptions
+from analysis.reports.wording import Tone, bare, dollars, figure, listed, money, plural, rounded_money, span
+from analysis.result import Summary
+from analysis.sizing.wording.terms import assumptions, setting_words
 from experiment.calibration import Calibration
 from experiment.cost import Usage, cost_of
 from experiment.store.folder import Evidence
@@ -24,6 +22,7 @@ STATUSES: dict[Status, tuple[str, Tone]] = {
     "ok": ("ok", "good"),
 }
 _SOURCES = {"option": "from --slo", "alarm": "from the queue's age alarm", "assumed": "assumed; --slo sets another"}
+_UNSEEN = "SQS reports the oldest message's age once a minute, so a backlog of under two minutes can pass unseen."
 
 
 def described(
@@ -39,9 +38,20 @@ def described(
     mappings = sorted(mappings, key=_urgency)
     for mapping in mappings:
         mapping.notes = notes_of(mapping)
-    basis = [assumptions(assumed)] if assumed else []
-    if calibration:
-        basis += [f"In the model, {calibrated.source(calibration)}.", *calibrated.doubts(calibration)]
+    confidence = ["The incidents come from CloudWatch's metrics."] if any(one.incidents for one in mappings) else []
+    if any(one.recommended not in (None, one.setting) for one in mappings):
+        confidence.append("Costs and recommendations come from a simulation, at us-east-1 prices.")
+    confidence += [_UNSEEN] * any(one.status in ("ok", "wasteful") for one in mappings)
+    confidence += [assumptions(assumed)] if assumed else []
+    confidence += [f"In the simulation, {calibrated.source(calibration)}."] if calibration else []
+    warnings = calibrated.doubts(calibration)
+    if alarms_error:
+        warnings.append(f"The queues' alarms could not be read, so each limit is assumed. {alarms_error}")
+    elif any(one.slo_source == "assumed" and one.status != "unknown" for one in mappings):
+        warnings.append("Where a queue has no alarm on its age, a limit of about a minute is assumed. Give your --slo.")
+    points = {"Confidence": " ".join(confidence)} if confidence else {}
+    if written := sum(bool(one.plan) for one in mappings):
+        points["Plans"] = f"{plural(written, 'plan')} written, which `pollerbench check` can judge."
     return Audit(
         evidence=evidence,
         region=region,
@@ -49,7 +59,8 @@ def described(
         end=period[1],
         headline=_headline(mappings, region),
         mappings=mappings,
-        notes=[*basis, *_notes(mappings, metrics_read, alarms_error)],
+        notes=[*confidence, *warnings, *([points["Plans"]] if written else []), *_bill(metrics_read)],
+        summary=Summary(points=points, warnings=warnings),
     )
 
 
@@ -62,27 +73,14 @@ def _headline(mappings: list[MappingAudit], region: str) -> str:
     if not mappings:
         return f"There is no SQS mapping in {region}."
     of = {status: [one for one in mappings if one.status == status] for status in STATUSES}
-    saving = dollars(sum(one.saving_usd_month or 0 for one in of["wasteful"]))
-    risk = "fell behind" if all(one.incidents for one in of["at_risk"]) else "fell behind or may"
-    words = (risk, f"could save {saving} a month", "could not be judged", "kept up with no saving found")
+    saving = rounded_money(sum(one.saving_usd_month or 0 for one in of["wasteful"]))
+    risk = "fell behind" if all(one.incidents for one in of["at_risk"]) else "fell behind or may do so"
+    words = (risk, f"could cost {saving} a month less", "could not be judged", "kept up and can stay")
     parts = (f"{len(those):,} {text}" for those, text in zip(of.values(), words, strict=True) if those)
     return f"Of {plural(len(mappings), 'mapping')}, {listed(parts)}."
 
 
-def _notes(mappings: list[MappingAudit], metrics_read: int, alarms_error: str | None) -> Iterator[str]:
-    if alarms_error:
-        yield f"The queues' alarms could not be read, so each limit is assumed. {alarms_error}"
-    if any(one.recommended not in (None, one.setting) for one in mappings):
-        yield (
-            "Costs and recommended settings come from a model, at us-east-1 prices. CloudWatch's one-minute data hides"
-            " shorter bursts, so prove a setting before you deploy it: `pollerbench size --mapping UUID --slo SLO"
-            " --plan FILE` writes the plan."
-        )
-    if any(one.status == "ok" for one in mappings):
-        yield "SQS reports the oldest message's age once a minute, so a backlog of under two minutes can pass unseen."
-    if written := [one.plan for one in mappings if one.plan]:
-        check = shlex.join(["pollerbench", "check", str(Path(written[0]).parent)])
-        yield f"{plural(len(written), 'plan')} written. To judge {'them' if written[1:] else 'it'}, run `{check}`."
+def _bill(metrics_read: int) -> Iterator[str]:
     if metrics_read:
         bill = dollars(float(cost_of(Usage(metric_reads=metrics_read)).metrics))
         yield f"Nothing in AWS changed. CloudWatch bills about {bill} for the {plural(metrics_read, 'metric')} read."
@@ -96,8 +94,27 @@ def title(mapping: MappingAudit) -> str:
     return f"{mapping.queue} to {mapping.function} ({mapping.uuid})" if mapping.queue else mapping.uuid[:80]
 
 
+def in_short(mapping: MappingAudit) -> str:
+    """A mapping's worst incident, what to change, and the notes that bear on that. Empty if there is none of those."""
+    sentences, name = [], mapping.queue or mapping.uuid[:80]
+    if worst := max(mapping.incidents, key=lambda one: one.max_age_s, default=None):
+        times = f"{len(mapping.incidents):,} times, worst " if mapping.incidents[1:] else ""
+        why = "and" if worst.cause == "unknown" else "because"
+        sentences += [
+            f"It fell behind {times}on {moment(worst.start)} UTC, {why} {CAUSES[worst.cause]}. The oldest message"
+            f" reached {span(worst.max_age_s)} (limit: {span(mapping.age_limit_s or 0)}).",
+            *(prevention_words(worst.replay) if worst.replay and worst.replay.reproduced else ()),
+        ]
+    elif mapping.status == "wasteful" and mapping.recommended:
+        sentences.append(f"It kept up, and so would {setting_words(mapping.recommended)}.")
+    if reserved := mapping.recommended_reserved_concurrency:
+        sentences.append(f"The recommended setting needs a reserved concurrency of {reserved:,} on the function.")
+    sentences += notes_of(mapping, in_short=True)
+    return f"{name}: {' '.join(sentences)}" if sentences else ""
+
+
 def findings(mapping: MappingAudit) -> Iterator[str]:
-    """All but its incidents and its notes."""
+    """A mapping's figures in sentences, apart from its incidents and its notes."""
     if mapping.slo_source and mapping.max_age_s is not None:
         delay = f" after the queue's delay of {span(mapping.delay_s)}" if mapping.delay_s else ""
         counted = f", which {'includes' if mapping.slo_source == 'option' else 'leaves out'} the delay" if delay else ""
@@ -120,7 +137,7 @@ def findings(mapping: MappingAudit) -> Iterator[str]:
             guide = f" AWS's formula gives {bare(eps.formula)}, and its example {bare(eps.example)}."
         yield (
             f"One poller delivered {figure(eps.value)} events a second (95% interval {figure(eps.low)} to"
-            f" {figure(eps.high)}), over {plural(eps.minutes, 'saturated minute')}.{guide}"
+            f" {figure(eps.high)}), over {plural(eps.minutes, 'minute')} with a backlog.{guide}"
         )
 
 
@@ -134,7 +151,7 @@ def seen_words(mapping: MappingAudit) -> str:
     age, replay = span(worst.max_age_s + (mapping.delay_s or 0)), worst.replay
     found = f"In production the oldest message reached {age} at {moment(worst.start)} UTC: {CAUSES[worst.cause]}."
     if mapping.recommended and replay and replay.prevented_by:
-        return f"{found} In a replay, {scaling_words(mapping.recommended)} prevents that."
+        return f"{found} In a replay, {setting_words(mapping.recommended)} prevents that."
     why = "No setting prevents that in a replay" if replay and replay.reproduced else "No replay reproduces that"
     return (
         f"{found} {why}; `pollerbench audit {mapping.uuid}` says more. To size for another period, give --from or --to."
@@ -143,21 +160,3 @@ def seen_words(mapping: MappingAudit) -> str:
 
 def why_unjudged(mapping: MappingAudit) -> str:
     return " ".join(["`audit` gives this period no verdict.", *notes_of(mapping)[:1]])
-
-
-def overview(audit: Audit) -> Table:
-    columns = ["queue", "status", "setting", "cost a month", "recommended", "saving a month"]
-    return Table(f"SQS mappings in {scope(audit)}, the most urgent first", columns, list(map(_row, audit.mappings)))
-
-
-def _row(mapping: MappingAudit) -> list[Cell]:
-    cost, saving = mapping.cost_usd_month, mapping.saving_usd_month
-    kept = mapping.recommended and mapping.recommended == mapping.setting
-    return [
-        mapping.queue or mapping.uuid[:80],
-        Toned(*STATUSES[mapping.status]),
-        scaling_words(mapping.setting),
-        dollars(cost or 0) if mapping.usd_month else f"{dollars(cost)} or more" if cost else NO_VALUE,
-        "keep" if kept else scaling_words(mapping.recommended),
-        NO_VALUE if not saving else dollars(saving) if saving > 0 else f"costs {dollars(-saving)}",
-    ]

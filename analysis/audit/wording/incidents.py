@@ -7,6 +7,7 @@ from analysis.audit.result import Incident, IncidentCause, Remedy, Replay
 from analysis.audit.slowdown import SlowedBy
 from analysis.reports.wording import bare, count, listed, plural, span
 from analysis.result import Setting
+from analysis.sizing.wording.terms import setting_words
 from experiment.behaviours import spell_key
 
 CAUSES: dict[IncidentCause, str] = {
@@ -19,7 +20,7 @@ CAUSES: dict[IncidentCause, str] = {
 }
 _SLOWED: dict[SlowedBy, str] = {
     "load": "The function slowed as its concurrency rose.",
-    "other": "Its own load did not slow the function, which was fast at other times under as much.",
+    "other": "Load is not what slowed the function, because at other times it was fast under as much load.",
     "unclear": "The metrics cannot tell whether fuller batches or its load slowed the function.",
 }
 
@@ -29,18 +30,19 @@ def moment(time: datetime) -> str:
 
 
 def scaling_words(scaling: Setting | None) -> str:
+    """A setting in few enough words for a table or a chart's legend."""
     if scaling is None:
         return "unknown"
     if scaling.min_pollers:
         return f"{scaling.min_pollers} to {scaling.max_pollers:,} pollers"
-    return f"default mode, cap {scaling.max_concurrency:,}" if scaling.max_concurrency else "default mode"
+    return f"MaximumConcurrency {scaling.max_concurrency:,}" if scaling.max_concurrency else "default mode"
 
 
 def incident_words(incident: Incident) -> str:
     lasted = span((incident.end - incident.start).total_seconds())
     return (
-        f"{moment(incident.start)}, behind for {lasted}, by up to {span(incident.max_age_s)}."
-        f" Cause: {incident.cause} ({CAUSES[incident.cause]}). {_metrics_words(incident)}"
+        f"From {moment(incident.start)} it was behind for {lasted}, and the oldest message reached"
+        f" {span(incident.max_age_s)}. Cause: {CAUSES[incident.cause]} ({incident.cause}). {_metrics_words(incident)}"
     ).rstrip()
 
 
@@ -68,7 +70,7 @@ def replay_words(incident: Incident) -> str:
 
 
 def _replayed(replay: Replay) -> Iterator[str]:
-    reached = f"A replay with {scaling_words(replay.setting)} reaches {span(replay.max_age_s)}"
+    reached = f"A replay with {setting_words(replay.setting)} reaches {span(replay.max_age_s)}"
     if not replay.reproduced:
         yield f"{reached}. It does not reproduce the incident, so it gives no advice."
         return
@@ -76,15 +78,19 @@ def _replayed(replay: Replay) -> Iterator[str]:
     if keys := [f"{key}={spell_key(key, value)}" for key, value in replay.behaviours.items()]:
         given.append(f"AWS behaved with {listed(keys, None)}")
     yield f"{reached}, and reproduces the incident{' if ' * bool(given)}{', and if '.join(given)}."
+    yield from prevention_words(replay)
+
+
+def prevention_words(replay: Replay) -> Iterator[str]:
     if replay.prevented_by:
-        yield f"With {scaling_words(replay.prevented_by)}, it reaches only {span(replay.prevented_age_s or 0)}."
+        yield f"Replayed with {setting_words(replay.prevented_by)}, it reaches {span(replay.prevented_age_s or 0)}."
     elif replay.remedies:
         yield "No setting can be shown to prevent it."
     yield from (_remedy(remedy, replay.setting) for remedy in replay.remedies)
 
 
 def _remedy(remedy: Remedy, day: Setting) -> str:
-    other = "" if remedy.setting == day else f" with {scaling_words(remedy.setting)}"
+    other = "" if remedy.setting == day else f" with {setting_words(remedy.setting)}"
     kept_up, takes = f"the age would have stayed within {span(remedy.max_age_s)}{other}", span(remedy.duration_s)
     return {
         "no_failures": f"Without the failures, {kept_up}.",
@@ -94,5 +100,5 @@ def _remedy(remedy: Remedy, day: Setting) -> str:
         "more_concurrency": f"Had Lambda let the function run {remedy.concurrency:,} invocations at once, {kept_up}.",
         "more_groups": f"With messages in {remedy.concurrency:,} groups or more, {kept_up}.",
         "shorter_duration": f"Had the function taken {takes}, {kept_up}.",
-        "longer_limit": f"Only smoother traffic would have, or a limit above {span(remedy.max_age_s)}.",
+        "longer_limit": f"Only smoother traffic would have prevented it, or a limit above {span(remedy.max_age_s)}.",
     }[remedy.change]

@@ -18,18 +18,18 @@ _REMARKS = {
     Remark.SHARED_QUEUE: "The queue is shared with another consumer. Its traffic and its backlog cannot be put down to"
     " this mapping, so nothing is concluded from them.",
     Remark.SHARED_FUNCTION: "The function is shared with other callers. Its duration, errors, throttles and concurrency"
-    " cannot be put down to this mapping, so they are not used, and no setting is sized.",
-    Remark.FILTER: "The mapping has a filter, so the queue's traffic is not the function's. No setting is sized, and"
-    " there is no EPS per poller.",
-    Remark.NO_EVENT_COUNTS: "The mapping's event counts are off, so there is no EPS per poller. To get one, add"
-    " EventCount to its MetricsConfig.",
+    " cannot be put down to this mapping, so they are not used, and no setting is recommended.",
+    Remark.FILTER: "The mapping has a filter, so the queue's traffic is not the function's. No setting is advised, and"
+    " what one poller delivers is unknown.",
+    Remark.NO_EVENT_COUNTS: "The mapping's event counts are off, so what one poller delivers is unknown. To learn it,"
+    " add EventCount to its MetricsConfig.",
     Remark.NO_DATA: "CloudWatch has no data on the age of the queue's messages in this period.",
     Remark.AGES_MISSING: "For part of this period the queue had messages, but CloudWatch has no data on their age. The"
     " mapping may have fallen behind then. To judge the rest, give --from or --to.",
     Remark.AGES_INFERRED: "SQS's age metric did not show how late the messages were. The ages given are the least that"
     " the failures or the backlog imply, so the real ones may be far higher.",
     Remark.MANAGED_INSTANCES: "The function runs on Lambda Managed Instances, which scale and bill by the instance."
-    " That is not modelled, so only a backlog is reported, and no setting is sized.",
+    " That is not modelled, so only a backlog is reported, and no setting is recommended.",
     Remark.DELAY_BREAKS_SLO: "The queue's delay alone takes all the time that the SLO allows, so every message is late,"
     " whatever the pollers do. Lower the queue's DelaySeconds, or add it to --slo.",
     Remark.UNDELETED: "More messages were sent than were deleted in time, and SQS's age metric does not show them. They"
@@ -37,10 +37,10 @@ _REMARKS = {
     " queue drops, can also look like this.",
     Remark.PAUSED: "It processes nothing now, because the mapping is disabled or the function's reserved concurrency"
     " is 0, so its past says nothing about today.",
-    Remark.WOULD_MISS: "The setting was lowered after the period's busiest traffic. By the model, today's setting can"
-    " fall behind when that traffic comes again.",
-    Remark.UNTESTED: "The setting was changed after the period's busiest traffic, and neither the metrics nor the model"
-    " show that today's setting would keep up with it. Replay that traffic with `pollerbench prove`.",
+    Remark.WOULD_MISS: "The setting was lowered after the period's busiest traffic. In the simulation, today's setting"
+    " can fall behind when that traffic comes again.",
+    Remark.UNTESTED: "The setting was changed after the period's busiest traffic, and neither the metrics nor the"
+    " simulation show that today's setting would keep up with it. Replay that traffic with `pollerbench prove`.",
     Remark.JUST_RAISED: "Its minimum seems to have been raised less than a week ago, perhaps for traffic that is still"
     " to come, so no saving is advised yet.",
     Remark.LONG_WINDOW: "The mapping was changed in this period, and its batching window is now at least as long as the"
@@ -56,31 +56,32 @@ _REMARKS = {
     " failing out of its age metric, so check the dead-letter queue.",
     Remark.CHANGED: "The mapping was changed after it fell behind, and only today's setting can be read. To judge"
     " that alone, give a later --from.",
-    Remark.FIFO: "No metric counts a FIFO queue's waiting message groups, so there is no EPS per poller, and the"
-    " peak concurrency stands in for their number.",
+    Remark.FIFO: "No metric counts a FIFO queue's waiting message groups, so what one poller delivers is unknown, and"
+    " the peak concurrency is taken as their number.",
     Remark.FIFO_BATCHING: "In default mode a FIFO queue takes batches of at most 10 and no batching window, so change"
     " those with it.",
     Remark.NO_WORKLOAD: "CloudWatch lacks the traffic, the message size or the function's duration, so no setting is"
-    " sized.",
-    Remark.NO_SETTING: "No setting within the concurrency that may be allowed can be shown to meet the limit, so none"
-    " is advised.",
-    Remark.NEEDS_THE_ACCOUNT: "By the model, the setting that would do takes nearly all of the account's unreserved"
-    " concurrency, and could starve other functions, so it is not recommended. Ask AWS for a higher quota first.",
-    Remark.NOT_REPRODUCED: "No replay reproduces its worst incident, so the model does not describe what happened,"
+    " recommended.",
+    Remark.NO_SETTING: "No setting can be shown to meet the limit without more concurrency than is safe to allow, so"
+    " none is recommended.",
+    Remark.NEEDS_THE_ACCOUNT: "In the simulation, the setting that would do takes nearly all of the account's"
+    " unreserved concurrency, and could starve other functions, so it is not recommended. Ask AWS for a higher quota"
+    " first.",
+    Remark.NOT_REPRODUCED: "No replay reproduces its worst incident, so the simulation does not show what happened,"
     " and no setting is advised. To see how this consumer takes a spike, run `pollerbench prove`.",
     Remark.NOT_REPLAYED: f"Only its {MAX_REPLAYS} worst incidents were replayed. To replay another, give a shorter"
     " period with --from and --to.",
-    Remark.UNSEEN_POLLERS: "The mapping has not run in provisioned mode, so its metrics cannot show what one poller"
-    " delivers, and the advice takes that from AWS's guide. Give --measured, or prove the setting first.",
+    Remark.UNSEEN_POLLERS: "It has never had pollers, so their speed is taken from AWS's guide."
+    " Give --measured, or prove the setting first.",
     Remark.THIN_MARGIN: "The recommended setting has little to spare, and `pollerbench check`, which allows for bad"
     " luck, may fail it. `pollerbench size --mapping UUID --slo SLO` shows why.",
-    Remark.MAY_BE_UNSEEN: "SQS reported no late message, but by the model this traffic builds a backlog that misses the"
-    " limit and is gone too soon for SQS's metric to show it. Replay that traffic with `pollerbench prove`.",
+    Remark.MAY_BE_UNSEEN: "SQS reported no late message, but in the simulation this traffic builds a backlog that"
+    " misses the limit and is gone too soon for SQS's metric to show it. Replay that traffic with `pollerbench prove`.",
     Remark.NO_PLAN: "No plan was written, because CloudWatch's metrics do not give a workload that `check` can judge."
     " `pollerbench size --mapping UUID` says what is missing.",
     Remark.PLAN_EDITED: "Its plan was left as it is, because that file, or the traffic file beside it, was edited or"
     " was not written by `audit`. Delete both to get new ones.",
-    Remark.RAISES_CAP: "The recommended setting allows more concurrency than today's. If that cap protects a"
+    Remark.RAISES_CAP: "The recommendation allows more concurrency than today's maximum. If that maximum protects a"
     " database, size with `pollerbench size --mapping UUID --db-connections N`.",
     Remark.SIZED_FOR_BURSTS: "CloudWatch cannot show how the messages came within each minute, so the setting allows"
     " for bursts that came all at once. If they were spread out, fewer pollers would do.",
@@ -92,20 +93,21 @@ _REMARKS = {
     " measure with `pollerbench prove`.",
     Remark.UNCOUNTED_TRAFFIC: "In some hour, SQS did not count all the messages as sent: they were redriven, this is a"
     " dead-letter queue, or the metric has a gap. Its traffic is not known, so no saving is advised.",
-    Remark.SHORT_HISTORY: "The saving rests on less than a week of traffic. It holds only if that had your busiest"
-    " moment in it.",
+    Remark.SHORT_HISTORY: "There is less than a week of data, so the saving holds only if it has your busiest moment.",
 }
+# These bear on no status, setting or cost, so the short answer leaves them out.
+_ASIDES = {Remark.NO_EVENT_COUNTS, Remark.FIFO, Remark.STRAGGLERS, Remark.NOT_REPLAYED}
 
 
-def notes_of(mapping: MappingAudit) -> list[str]:
+def notes_of(mapping: MappingAudit, *, in_short: bool = False) -> list[str]:
     cure = _CURES_IF_SLOWED if any(one.metrics.slowed_by for one in mapping.incidents) else _CURES
     cures = dict.fromkeys(cure[one.cause] for one in mapping.incidents if one.cause in cure)
-    remarks = (_REMARKS[remark] for remark in mapping.remarks)
+    remarks = (_REMARKS[remark] for remark in mapping.remarks if not (in_short and remark in _ASIDES))
     return [*filter(None, [mapping.error]), *map(_low_cap, mapping.low_caps), *cures, *remarks]
 
 
 def _low_cap(cap: LowCap) -> str:
     return (
-        f"{cap.name} is {cap.value:,}, and by the model the busiest minute needs about {cap.needed:,}. Raise it, unless"
+        f"{cap.name} is {cap.value:,}, and the busiest minute needs about {cap.needed:,}. Raise it, unless"
         " it protects a database."
     )

@@ -38,7 +38,7 @@ def subject_of(target: Target, found: FoundMapping | None, request: Request) -> 
         planned = planned._replace(setting=deployment.setting)
         scenario = replace(scenario, tried=_trials(asked, measured.run)) if measured.run.search else scenario
         if measured.run.recommended and not scenario.proven:
-            notes.append("The run's passes do not count here, because it had another profile, baseline or SLO.")
+            notes.append("The --measured run's passes do not count, as it had another profile, baseline or SLO.")
     if not scenario.tried:
         scenario = with_proof(scenario)
     unknown_keys = [key for key in unknown if key != "managed_instances"]
@@ -78,7 +78,7 @@ def _scenarios(target: Target, found: FoundMapping | None, request: Request) -> 
     )
     consumer = replace(asked.consumer, account_concurrency=concurrency)
     if found is None and asked.current is None:
-        raise InputError(f"{source}: it has several settings; choose one with --trial, or give --against")
+        raise InputError(f"{source}: its trials have several settings; choose one with --trial, or give --against")
     (trial,) = asked.plan.trials
     assert isinstance(trial, Spike)
     if table.reserved and not trial.reserved_concurrency:

@@ -1,21 +1,20 @@
 """The answer for one consumer in words, with a deployment's values under AWS's names."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from analysis.gate.judgement import Gate, Judgement, Subject
 from analysis.gate.result import CheckAnswer, DeployedSetting, Nearest, Outcome
-from analysis.model.margin import HIGHEST, margin_of
+from analysis.model.margin import margin_of
 from analysis.model.prediction import Goal
 from analysis.model.throughput import timeout_share
 from analysis.reports.calibration import doubts
-from analysis.reports.wording import bare, listed, money, plural, printable, span
+from analysis.reports.wording import bare, listed, plural, printable, rounded_money, span
 from analysis.sizing.deployment import Deployment
 from analysis.sizing.monthly import monthly_cost
 from analysis.sizing.result import Margin
 from analysis.sizing.wording.rules import NAMES, RESERVED, breach_cause, breach_result
-from analysis.sizing.wording.terms import assumptions, basis, setting_words, workload_words
+from analysis.sizing.wording.terms import assumptions, basis, consumer_words, setting_words
 from experiment.infrastructure.mapping import NUMBERS, FoundMapping, Unknown
 from experiment.plan.trial import Spike
 
@@ -24,7 +23,7 @@ def described(plan: str, subject: Subject, verdict: Judgement, nearest: Judgemen
     gate, resource = subject.gate, subject.found.id if subject.found else None
     agrees = not verdict.tried or (verdict.prediction and verdict.tried.met == verdict.prediction.reaches(Goal.LIKELY))
     margin = margin_of(verdict.prediction) if verdict.prediction and agrees else None
-    who = f"{printable(resource) if resource else 'The plan'}, with {_words(verdict.deployment)},"
+    who = f"{printable(resource) if resource else 'The mapping in the plan'}, with {_words(verdict.deployment)},"
     return CheckAnswer(
         **dict(outcome(gate, verdict)),
         plan=plan,
@@ -39,24 +38,12 @@ def described(plan: str, subject: Subject, verdict: Judgement, nearest: Judgemen
         headline=f"{'MISS' if verdict.cause else 'PASS'}: {who} {_result(gate, verdict)}.",
         advice=[_cause(gate, verdict), _remedy(gate, verdict, nearest)] if verdict.cause else [],
         notes=[*_notes(gate, verdict), *subject.notes],
+        age_basis=_age_basis(gate, verdict),
     )
 
 
-def margin_and_cost(answer: CheckAnswer) -> Iterator[str]:
-    """The margins of a pass, and the cost."""
-    if not answer.cause and (traffic := answer.margin.traffic) and (duration := answer.margin.duration):
-        more, slower = (
-            f"{'at least' if factor >= HIGHEST else 'up to'} {factor:g} times" for factor in (traffic, duration)
-        )
-        yield f"It is likely to meet the SLO with {more} the traffic, or with {slower} the function's duration."
-    if answer.usd_month:
-        cost = answer.usd_month
-        pollers = f", of which pollers are {money(cost.pollers)}" if cost.pollers else ""
-        yield f"It costs about {money(cost.likely)} a month{pollers}."
-
-
 def outcome(gate: Gate, verdict: Judgement) -> Outcome:
-    """The cost is that of the deployed memory, which the model otherwise has no use for."""
+    """The verdict and the cost. The cost uses the deployed memory, which the simulation otherwise ignores."""
     scenario, deployment = gate.scenario, verdict.deployment
     priced = replace(scenario, consumer=scenario.consumer.with_workload(memory=deployment.memory_mb))
     return Outcome(
@@ -82,9 +69,9 @@ def _result(gate: Gate, verdict: Judgement) -> str:
     if age_s is None:
         drains = verdict.prediction and verdict.prediction.backlog.drains
         return f"misses {slo}: {'too many messages are never processed' if drains else 'messages wait without end'}"
-    age = f"the {slo.statistic} age is {span(age_s)}"
+    age = f"the {slo.statistic} message age is {span(age_s)}"
     if verdict.cause is None:
-        return f"meets {slo}: {age}, with {span(max(0, slo.seconds - age_s))} to spare"
+        return f"meets {slo}: {age}"
     if verdict.cause == "cap":
         return f"meets {slo}, but exceeds the plan's cap"
     return f"misses {slo} by {span(age_s - slo.seconds)}: {age}" if age_s >= slo.seconds else "loses messages"
@@ -97,12 +84,14 @@ def _cause(gate: Gate, verdict: Judgement) -> str:
     assert prediction
     backlog, workload = prediction.backlog, prediction.consumer.workload
     waiting = f"{plural(workload.backlog, 'message')} wait at the start"
-    demand = waiting if workload.backlog and backlog.ramp_s is not None else f"the peak is {peak}"
+    demand = waiting if workload.backlog and backlog.ramp_s is not None else f"the peak is {peak} a second"
     retry = f"the queue's visibility timeout of {span(deployment.visibility_timeout_s)}"
     if verdict.cause == "cap":
         return _above_cap(gate, verdict)
     if verdict.tried:
-        return f"A trial with {_words(verdict.tried.deployment)} missed on this traffic, and that outranks the model."
+        return (
+            f"A trial with {_words(verdict.tried.deployment)} missed on this traffic, and that outranks the simulation."
+        )
     match verdict.cause:
         case "ceiling":
             tight = ", which leaves too little to spare" if backlog.is_tight and backlog.ramp_s is not None else ""
@@ -158,28 +147,37 @@ def _above_cap(gate: Gate, verdict: Judgement) -> str:
 def _remedy(gate: Gate, verdict: Judgement, nearest: Judgement | None) -> str:
     if nearest is None:
         return "No setting of the mapping passes. `pollerbench size` on this plan lists what else would help."
-    floor = monthly_cost(gate.scenario, nearest.prediction).poller_floor if nearest.prediction else 0
-    cost = f", and the minimum costs {money(floor)} a month" if floor else ""
+    total = outcome(gate, nearest).usd_month
+    cost = f", and the cost about {rounded_money(total.likely)} a month" if total else ""
     age = f"The {gate.slo.statistic} age is then {span(nearest.age_s or 0)}{cost}"
-    return f"The nearest setting that passes: {_changes(verdict.deployment, nearest.deployment)}. {age}."
+    return f"To pass, {_changes(verdict.deployment, nearest.deployment)}. {age}."
+
+
+def _age_basis(gate: Gate, verdict: Judgement) -> str:
+    """Where the headline's age comes from."""
+    if verdict.tried and verdict.tried.met:
+        return f"The age is the highest from the trials of {_words(verdict.tried.deployment)}."
+    if verdict.tried or not (prediction := verdict.prediction) or verdict.age_s is None:
+        return ""
+    cautious = "The age is a cautious estimate, which allows for slow scaling and bad luck."
+    if prediction.age_s < gate.slo.seconds <= prediction.cautious_age_s:
+        command = "prove" if gate.scenario.consumer.calibration else "calibrate"
+        return (
+            f"{cautious} The likely age is {span(prediction.age_s)}, and `pollerbench {command} --aws` can show which"
+            " holds."
+        )
+    return cautious
 
 
 def _notes(gate: Gate, verdict: Judgement) -> Iterator[str]:
     scenario = gate.scenario
     consumer = scenario.consumer.with_workload(delay=verdict.deployment.delay_s)
-    yield f"Judged on {workload_words(consumer)}; {scenario.traffic_words}; peak {bare(scenario.traffic.peak)}."
-    if verdict.tried and verdict.tried.met:
-        yield f"The age is that of a trial with {_words(verdict.tried.deployment)}, which outranks the model."
-    elif (prediction := verdict.prediction) and prediction.age_s < gate.slo.seconds <= prediction.cautious_age_s:
-        command = "prove" if scenario.consumer.calibration else "calibrate"
-        yield (
-            "This is the cautious age, which allows for delivery in any order, a slow scaler and bad luck. The likely"
-            f" age is {span(prediction.age_s)}: `pollerbench {command} --aws` can show which holds, for --measured."
-        )
+    traffic = f"{scenario.traffic_words}, with a peak of {bare(scenario.traffic.peak)} a second"
+    yield f"{consumer_words(consumer)} Traffic: {traffic}."
     if scenario.proof and (proven := scenario.proven) and verdict.cause and not gate.trial_for(verdict.deployment):
         yield (
-            f"The plan's proof is for {setting_words(proven)}, with the plan's function and queue. It does not speak"
-            " for this deployment, so the model judged it."
+            f"The plan's proof is for {setting_words(proven)}, with the plan's function and queue. It does not cover"
+            " this deployment, so the simulation judged it."
         )
     if scenario.assumed:
         yield assumptions(scenario.assumed)
@@ -227,13 +225,10 @@ def taken_from_plan(deployment: Deployment, unknown: Mapping[str, Unknown]) -> I
         "retention_s": f"a retention of {span(deployment.retention_s)}",
         "partial_batch": f"ReportBatchItemFailures {'on' if deployment.setting.partial_batch else 'off'}",
     }
-    by_reason = defaultdict(list)
-    for key in filter(unknown.__contains__, values):
-        by_reason[unknown[key].reason].append(key)
-    for reason, keys in by_reason.items():
+    if keys := [key for key in values if key in unknown]:
+        reasons = listed(dict.fromkeys(printable(unknown[key].reason) for key in keys), None)
         option = " If it has another reservation, give --reserved-concurrency." * ("reserved_concurrency" in keys)
-        taken = listed((values[key] for key in keys), None)
-        yield f"Taken from the plan: {taken}. That is because {printable(reason)}.{option}"
+        yield f"Because {reasons}, the plan's values are used: {listed((values[key] for key in keys), None)}.{option}"
 
 
 def differences(found: FoundMapping, trial: Spike) -> Iterator[str]:

@@ -79,18 +79,18 @@ def headline(
     exceeded = sum(one.code not in ("not_judged", "unreadable", "unplanned") for one in problems)
     unread = sum(one.code == "unreadable" for one in problems)
     total = len(checks) + unjudged
-    sentences = [
-        f"{len(checks) - missed:,} of {plural(total, 'plan')} passed.",
-        missed and f"{missed:,} missed.",
-        unjudged and f"{unjudged:,} could not be judged.",
-        exceeded and f"{plural(exceeded, 'shared limit')} would be exceeded.",
-        unread and f"{plural(unread, 'other input')} could not be used.",
-        unplanned and f"{plural(unplanned, 'mapping')} {'has' if unplanned == 1 else 'have'} no plan.",
+    clauses = [
+        f"{len(checks) - missed:,} of {plural(total, 'plan')} passed",
+        missed and f"{missed:,} missed",
+        unjudged and f"{unjudged:,} could not be judged",
+        exceeded and f"{plural(exceeded, 'shared limit')} would be exceeded",
+        unread and f"{plural(unread, 'other input')} could not be used",
+        unplanned and f"{plural(unplanned, 'mapping')} {'has' if unplanned == 1 else 'have'} no plan",
     ]
     if changes is not None:
         added = sum(one.usd_month or 0 for one in changes)
-        partly = " where a plan tells it" if any(one.usd_month is None for one in changes) else ""
-        cost = f", and the cost by {signed_money(added)} a month{partly}" if added else ""
-        sentences.append(f"This changes {plural(len(changes), 'mapping') if changes else 'no mapping'}{cost}.")
+        partly = " where a plan gives it" if any(one.usd_month is None for one in changes) else ""
+        cost = f" ({signed_money(added)} a month{partly})" if added else ""
+        clauses.append(f"this changes {plural(len(changes), 'mapping') if changes else 'no mapping'}{cost}")
     word = "ERROR" if unjudged or unread else "MISS" if missed or problems else "PASS"
-    return " ".join([f"{word}:", *(str(sentence) for sentence in sentences if sentence)])
+    return f"{word}: {listed((str(clause) for clause in clauses if clause), None)}."

@@ -88,7 +88,7 @@ def _require_modelled(live: LiveMapping, stated: Mapping[str, Any]) -> None:
         passes = "an unknown share" if live.passed_share is None else f"{bare(100 * live.passed_share)}%"
         raise InputError(
             f"--mapping: its filter passes {passes} of the messages. Pollers read them all and the function gets only"
-            " those, which `size` does not model. For a safe upper bound, leave out --mapping and give all the queue's"
+            " some, which `size` does not model. For a safe upper bound, leave out --mapping and give all the queue's"
             " traffic"
         )
     if live.fifo and "groups" not in stated:
@@ -135,7 +135,7 @@ def _doubts(live: LiveMapping, learnt: Mapping[str, Any], stated: Mapping[str, A
         "duration": "duration" in learnt and len(live.duration_percentiles) < 2 and "the duration's tail (--duration)",
     }
     if parts := [words for key, words in unknown.items() if words and key not in stated]:
-        yield f"CloudWatch could not tell {listed(parts, None)}, so the answer assumes none."
+        yield f"CloudWatch does not show {listed(parts, None)}, so the answer assumes none."
     if "record_failures" in stated and not live.mapping.partial_batch:
         yield (
             "The mapping lacks ReportBatchItemFailures, so this assumes that the function raises an error when a record"

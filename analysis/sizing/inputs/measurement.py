@@ -11,7 +11,7 @@ from analysis.model.fit import refitted, with_throughput
 from analysis.reports.wording import figure, printable
 from analysis.result import CapacityResult, Result, SpikeResult, read_result
 from analysis.sizing.scenario import Measured, Scenario
-from analysis.sizing.wording.terms import workload_words
+from analysis.sizing.wording.terms import consumer_words
 from experiment.calibration import Calibration, is_calibration, read_calibration
 from experiment.errors import InputError
 from experiment.plan.distribution import Durations
@@ -74,9 +74,9 @@ def _with_fit(scenario: Scenario, result: Result, run: Path) -> Scenario:
     scenario = replace(scenario, consumer=scenario.consumer.with_mapping(**chosen))
     if _work(scenario.consumer) not in map(_work, consumers):
         raise InputError(
-            f"--measured: {run} proved {printable(workload_words(consumers[-1]))}, and a measurement holds only for its"
-            f" own workload. This is {workload_words(scenario.consumer)}; run `pollerbench prove` on it, or leave out"
-            " --measured"
+            f"--measured: {run} proved another workload, and a measurement holds only for its own. Run `pollerbench"
+            f" prove` on yours, or leave out --measured.\n  It proved: {printable(consumer_words(consumers[-1]))}"
+            f"\n  Yours is: {consumer_words(scenario.consumer)}"
         )
     fitted = result.search.fitted
     worse = {name: high if name == "lag_s" else low for name, (low, high) in fitted.intervals.items()}
@@ -95,9 +95,9 @@ def _with_throughput(scenario: Scenario, result: Result, run: Path) -> Scenario:
         consumer = with_throughput(scenario.consumer, low, trial.batch_fill)
         return scenario.with_measured(consumer, Measured(result, trial))
     raise InputError(
-        f"--measured: {run} has no valid capacity trial of {workload_words(scenario.consumer)}, and a measurement holds"
-        f" only for its own workload. {_what_it_has(trials, matches)} Run a plan with"
-        f" {_plan_keys(scenario.consumer)}, or leave out --measured to use the documented limits"
+        f"--measured: {run} has no valid capacity trial of this workload, and a measurement holds only for its own. Run"
+        f" a plan with {_plan_keys(scenario.consumer)}, or leave out --measured to use the documented limits."
+        + "".join(f"\n  {printable(line)}" for line in _what_it_has(trials, matches))
     )
 
 
@@ -131,19 +131,19 @@ def _folded(consumer: Consumer) -> Consumer:
     return consumer.with_workload(duration=whole, per_message=Durations(0, 0))
 
 
-def _what_it_has(trials: list[CapacityResult], matches: list[CapacityResult]) -> str:
-    known = list(dict.fromkeys(_trial_words(found) for found in trials if found.valid))
+def _what_it_has(trials: list[CapacityResult], matches: list[CapacityResult]) -> list[str]:
+    known = [f"It measured: {words}" for words in dict.fromkeys(_trial_words(one) for one in trials if one.valid)]
     if len(known) > _MAX_LISTED:
         known[_MAX_LISTED:] = ["..."]
-    has = f"It measured: {'; '.join(known)}." if known else "It has no valid one."
-    if void := next((found for found in matches if not found.valid), None):
-        has += f" Trial {void.name!r} is invalid: {' '.join(problem.message for problem in void.problems[:1])}"
-    return printable(has)
+    lines = known or ["It has no valid capacity trial at all."]
+    if invalid := next((found for found in matches if not found.valid), None):
+        lines.append(f"Trial {invalid.name!r} is invalid: {' '.join(one.message for one in invalid.problems[:1])}")
+    return lines
 
 
 def _trial_words(found: CapacityResult) -> str:
-    words = workload_words(consumer := _consumer(found))
-    return f"{words}, at a fill of {figure(found.batch_fill)}" if consumer.workload.per_message.high else words
+    words = consumer_words(consumer := _consumer(found))
+    return f"{words} Messages in a batch: {figure(found.batch_fill)}." if consumer.workload.per_message.high else words
 
 
 def _plan_keys(consumer: Consumer) -> str:

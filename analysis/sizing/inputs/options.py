@@ -71,7 +71,7 @@ def validated(model: type[S], values: dict[str, Any]) -> S:
 def _share(text: object) -> float:
     share = parse_fraction(str(text))
     if share >= 1:
-        raise InputError(f"{str(text)[:40]!r} is not a share below the whole: write it like 20% or 0.2")
+        raise InputError(f"{str(text)[:40]!r} is not a share below 100%: write it like 20% or 0.2")
     return share
 
 
@@ -192,13 +192,13 @@ class SizeOptions(SizeTable):
         database = Database(self.db_connections, self.connections_per_invocation, self.headroom)
         if database.cap < limits.MIN_CONCURRENCY_CAP:
             raise InputError(
-                f"--db-connections: that leaves room for {database.cap} concurrent invocation(s), and a mapping's least"
-                f" cap is {limits.MIN_CONCURRENCY_CAP}; lower --headroom, or put a connection pool in between"
+                f"--db-connections: that leaves room for {database.cap} concurrent invocation(s), and the lowest"
+                f" MaximumConcurrency is {limits.MIN_CONCURRENCY_CAP}; lower --headroom, or add a connection pool"
             )
         return database
 
     def prices(self, *, fifo: bool) -> Prices:
-        unused = {name: f"a sizing counts no {name}; leave it out" for name in ("logs", "metrics")}
+        unused = {name: f"`size` counts no {name}; leave it out" for name in ("logs", "metrics")}
         if fifo:
             unused["sqs"] = "a FIFO queue has prices of its own, like fifo_million"
         else:

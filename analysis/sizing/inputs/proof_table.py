@@ -79,7 +79,7 @@ def with_proof(scenario: Scenario) -> Scenario:
     if table.digest != digest_of(scenario, table):
         reason = "it was edited, or the workload, traffic, SLO, batching, timeouts or assumptions have changed"
     elif consumer.account_concurrency < table.account_concurrency and any(one.takes_all_concurrency for one in passes):
-        reason = f"its trials had {table.account_concurrency:,} of concurrency, and the function now runs short of it"
+        reason = f"its trials had a concurrency of {table.account_concurrency:,}, and the function now has too little"
     if reason:
         lapsed = f"The plan's proof of {table.date} does not count here, because {reason}. Run `prove --plan` again."
         return replace(scenario, doubts=(*scenario.doubts, lapsed))

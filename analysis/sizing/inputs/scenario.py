@@ -130,7 +130,7 @@ def read_scenario(typed: Mapping[str, Any], live: LiveMapping | None = None) -> 
 
 
 def _thin_batches(held: str, *, in_proportion: bool) -> str:
-    timed = f"The durations are of batches that held {held}."
+    timed = f"The function's duration was measured on batches that held {held}."
     if not in_proportion:
         return f"{timed} Under a backlog they are full: if that takes longer, give --per-message."
     return (
@@ -195,7 +195,7 @@ def _trial(plan: Plan, options: SizeOptions) -> tuple[Spike, dict[str, Any]]:
     """The spike trial and its keys. Trials that differ only in scaling count as one, with no setting as today's."""
     spikes = {trial.name: trial for trial in plan.trials if isinstance(trial, Spike)}
     if not spikes:
-        raise InputError(f"{options.source}: it has no spike trial, so no traffic; give a trial a profile")
+        raise InputError(f"{options.source}: it has no spike trial to take the traffic from; give a trial a profile")
     if name := options.trial:
         if name not in spikes:
             raise InputError(f"--trial: {options.source} has no spike trial {name[:80]!r}{suggest(name, spikes)}")

@@ -42,7 +42,7 @@ def read_source(
         return _recorded(history, f"the history of {live.queue}", options, fills_month=True)
     if backlog:
         rate = options.baseline or 0.0
-        return TrafficSource(Traffic.of(Profile.hold(rate, 1), after=rate), f"{bare(rate)} more a second")
+        return TrafficSource(Traffic.of(Profile.hold(rate, 1), after=rate), f"{bare(rate)} new ones a second")
     raise missing("peak", looked_up=bool(live))
 
 
@@ -55,13 +55,13 @@ def _peak(options: SizeOptions, planned: Traffic | None) -> TrafficSource:
         raise missing("hold" if peak else "peak", looked_up=False)
     if peak < baseline:
         raise InputError(f"--peak: must be at least --baseline, {baseline:,g}")
-    words = f"{bare(peak)} a second for {span(hold)}, from a baseline of {bare(baseline)}"
+    words = f"{bare(peak)} messages a second for {span(hold)}, from a baseline of {bare(baseline)}"
     return TrafficSource(Traffic.of(Profile.hold(peak, hold), before=baseline, after=baseline), words)
 
 
 def _recorded(series: Series, name: str, options: SizeOptions, *, fills_month: bool) -> TrafficSource:
     before = float(series.rates[0]) if options.baseline is None else options.baseline
-    words = f"{span(series.duration)} of {printable(name)}, from {bare(before)} a second"
+    words = f"{span(series.duration)} of {printable(name)}, starting from {bare(before)} a second"
     return TrafficSource(Traffic(series.seconds, series.rates, before=before), words, fills_month, series.spacing_s)
 
 
@@ -77,6 +77,6 @@ def _planned(options: SizeOptions, trial: Spike) -> TrafficSource:
     if options.scale <= 0:
         raise InputError("--scale: must be above 0")
     traffic = replace(traffic, rates=traffic.rates * options.scale)
-    words = f"{span(profile.duration)} of trial {printable(trial.name)!r}, from {bare(before)} a second"
+    words = f"{span(profile.duration)} of trial {printable(trial.name)!r}, from a baseline of {bare(before)} a second"
     as_written = options.scale == 1 and not before and profile.segments == trial.load.segments
     return TrafficSource(traffic, words, spacing_s=options.spacing or 0, profile=profile if as_written else None)

@@ -61,7 +61,7 @@ def edit_of(advice: Advice, live: LiveDeployment | None) -> Edit:
     remarks = list(_left_to_the_owner(advice, live))
     if most_s and (edit.queue or TIMEOUT in edit.function):
         remarks.append(
-            f"Lower either timeout to {most_s} s if it is above that: failed messages have to return by then, and"
+            f"Lower both timeouts to {most_s} s if they are higher: failed messages have to return by then, and"
             " Lambda refuses a function timeout above the visibility timeout."
         )
     if not edit.changes:

@@ -68,8 +68,8 @@ def _others(edit: Edit, function: str, queue: str, line: Callable[[str, int], st
 
 def _empty_pollers_remarks(edit: Edit) -> Iterator[str]:
     if edit.changes.get(POLLERS) == {} or POLLERS in edit.maybe_clear:
-        yield "The empty poller setting stops the pollers, where leaving it out may not. Delete it once it is deployed,"
-        yield "as AWS refuses it on a new mapping."
+        yield "The empty poller setting turns provisioned mode off, which leaving it out may not do. Remove it once it"
+        yield "is deployed, as AWS refuses it on a new mapping."
         if edit.changes.get(SCALING):
             yield "Deploy it together with the cap, so that the function is never uncapped; ignore cfn-lint's E3002."
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from analysis.reports.wording import money, span
+from analysis.reports.wording import money, rounded_money, span
 from analysis.sizing.result import Alternative, Decision, Scheduled
 from analysis.sizing.scenario import Scenario
 from experiment.plan.mapping import FIFO_BATCHING
@@ -15,7 +15,7 @@ def alternative_notes(scenario: Scenario, decision: Decision) -> Iterator[str]:
         elif one.kind == "larger_batch" and not one.provable:
             yield (
                 f"The larger batch holds only if the function needs no longer for {one.batch:,} messages. No trial with"
-                " the stand-in function can prove that. Give --per-message, and `size` chooses the batch size too."
+                " the test function can prove that. Give --per-message, and `size` chooses the batch size too."
             )
         elif one.provisioned_concurrency:
             yield (
@@ -39,7 +39,7 @@ def _scheduled(scenario: Scenario, plan: Scheduled) -> str:
         " peak at any other time would miss the SLO. No trial can prove a schedule, since a trial keeps one setting."
     )
     if not scenario.peaks_at:
-        return f'{text} If you know when the peaks come, give --peaks-at "09:00,18:30 Europe/London" for its text.'
+        return f'{text} If you know when the peaks come, give --peaks-at "09:00,18:30 Europe/London" to get the code.'
     if scenario.peaks_per_month is None:
         return f"{text} The recording's peaks fit the spacing of your times, but it cannot confirm their time of day."
     return text
@@ -49,8 +49,8 @@ def schedule_words(decision: Decision) -> str:
     """The answer to --peaks-at."""
     if plan := decision.scheduled:
         return (
-            f"The text below adds a schedule that keeps only {plan.min_pollers_between} pollers between the peaks, and"
-            f" a month then likely costs {money(plan.usd_month.likely)}."
+            f"The code below keeps only {plan.min_pollers_between} pollers between the peaks, and a month then costs"
+            f" about {rounded_money(plan.usd_month.likely)}. A peak at any other time would miss the SLO."
         )
     if decision.recommended and decision.recommended.min_pollers:
         return "There is no schedule, since the minimum cannot be lowered between those times by enough to save money."

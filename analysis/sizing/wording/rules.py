@@ -18,7 +18,7 @@ NAMES = {
 
 
 def breach_result(breach: Breach, slo: Slo | None) -> str:
-    """What follows the headline's subject."""
+    """What the broken rule does, as the predicate of a sentence about the setting."""
     misses = f"misses {slo}" if slo else "cannot work"
     return {
         "refused": "would not deploy",

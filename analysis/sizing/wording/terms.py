@@ -5,17 +5,28 @@ from collections.abc import Iterator, Mapping
 from typing import assert_never
 
 from analysis.model.consumer import Consumer
+from analysis.model.margin import HIGHEST
 from analysis.model.throughput import Limit
 from analysis.reports import calibration
-from analysis.reports.wording import EVIDENCE, bare, listed, plural, printable, span
+from analysis.reports.wording import (
+    EVIDENCE,
+    as_sentence,
+    bare,
+    listed,
+    plural,
+    printable,
+    rounded_money,
+    span,
+    workload_words,
+)
 from analysis.result import Setting
 from analysis.sizing.advice import Advice
-from analysis.sizing.result import Cap, Option, Remedy, RemedyKind, Sizing
+from analysis.sizing.result import Cap, Margin, MonthlyCost, Option, Remedy, RemedyKind, Sizing
 from analysis.sizing.scenario import Database, Measured, Scenario
 from experiment import limits
 from experiment.behaviours import CAUTIOUS_LAG_S, spell_key
 from experiment.plan.mapping import MappingSetting, min_batch_window_s
-from experiment.plan.units import format_duration, format_share, format_size
+from experiment.plan.units import format_size
 
 _EMULATED = "the mapping was read from an emulator, and says nothing about AWS"
 LIMITS = {
@@ -32,7 +43,7 @@ LIMITS = {
 
 
 def basis(scenario: Scenario) -> str:
-    """Where the figures come from."""
+    """Where the figures come from, after the word for their evidence."""
     measured, calibrated = scenario.measured, scenario.consumer.calibration
     clauses = [calibration.source(calibrated)] if calibrated else []
     sources = [one.evidence for one in (calibrated, measured and measured.run, scenario.proof) if one]
@@ -42,13 +53,17 @@ def basis(scenario: Scenario) -> str:
         clauses.append(_run_words(measured, is_calibrated=bool(calibrated)))
     if proof := scenario.proof:
         where = f"on AWS in {proof.region}" if proof.evidence == "aws" else "on an emulator, and say nothing about AWS"
-        clauses.append(f"the plan holds the trials of run {proof.run}, which ran on {proof.date} {where}")
+        clauses.append(f"the plan's trials (run {proof.run}) ran on {proof.date} {where}")
     return printable(f"{scenario.evidence}: {'; '.join(clauses) or EVIDENCE['documented'][1]}.")
+
+
+def basis_sentence(basis: str) -> str:
+    return as_sentence(basis.partition(": ")[2])
 
 
 def _run_words(measured: Measured, *, is_calibrated: bool) -> str:
     run, trial = measured.run, measured.trial
-    source = f"the model was fitted to the trials of run {run.run_id}"
+    source = f"the simulation was fitted to the trials of run {run.run_id}"
     if trial:
         source = f"a poller's throughput is the low end of trial {trial.name!r} in run {run.run_id}"
     if run.evidence == "emulated":
@@ -65,27 +80,10 @@ def assumptions(assumed: Mapping[str, float]) -> str:
     return f"As you asked, AWS is assumed to behave with {listed(pairs, None)}."
 
 
-def workload_words(consumer: Consumer) -> str:
-    workload, mapping = consumer.workload, consumer.mapping
-    times = {"an invocation": workload.duration, "a message": workload.per_message}
-    takes = " plus ".join(f"{time} {unit}" for unit, time in times.items() if time.high)
-    bodies = f"{plural(workload.payloads.count, 'payload')} of {workload.size}" if workload.payloads else None
-    parts = [bodies or f"{workload.size} messages", f"batch {mapping.batch}", takes]
-    if mapping.batch_window_s > min_batch_window_s(mapping.batch):
-        parts.append(f"a {mapping.batch_window_s}s window")
-    if workload.delay:
-        parts.append(f"a queue delay of {format_duration(workload.delay)}")
-    if workload.groups:
-        parts.append(plural(workload.groups, "FIFO group"))
-    if hot := workload.hot_groups:
-        parts.append(f"{hot.count:,} of them with {format_share(hot.share)}")
-    if workload.slowdown:
-        parts.append(f"a slowdown of {workload.slowdown}")
-    if workload.init:
-        parts.append(f"cold starts of {format_duration(workload.init)}")
-    failing = {"records": workload.record_failures, "invocations": workload.errors}
-    parts += [f"{format_share(share)} of {what} failing" for what, share in failing.items() if share]
-    return ", ".join(parts)
+def consumer_words(consumer: Consumer) -> str:
+    mapping = consumer.mapping
+    is_chosen = mapping.batch_window_s > min_batch_window_s(mapping.batch)
+    return workload_words(consumer.workload, mapping.batch, mapping.batch_window_s if is_chosen else 0)
 
 
 def setting_words(scaling: Setting | MappingSetting) -> str:
@@ -96,30 +94,50 @@ def setting_words(scaling: Setting | MappingSetting) -> str:
     return f"default mode{cap}"
 
 
-def rests_on(advice: Advice, subject: str = "It") -> str:
-    """The rest of an advice, besides the mapping's scaling."""
+def other_settings(advice: Advice, today: MappingSetting | None = None) -> list[str]:
+    """What an advice needs besides the mapping's scaling. Batching that differs from `today` names both values."""
     mapping, (timeout_s, visibility_s), most_s = advice.mapping, advice.least_timeouts_s, advice.longest_timeout_s
-    window = f"a batching window of {mapping.batch_window_s} s" if mapping.batch_window_s else "no batching window"
-    parts = [f"a batch size of {mapping.batch:,}", window]
+    today = today or mapping
+    window = f"batching window {mapping.batch_window_s} s" if mapping.batch_window_s else "no batching window"
+    parts = [
+        f"batch size {mapping.batch:,}" + f" (now {today.batch:,})" * (today.batch != mapping.batch),
+        window + f" (now {today.batch_window_s} s)" * (today.batch_window_s != mapping.batch_window_s),
+    ]
     if advice.reports_failures:
         parts.append("ReportBatchItemFailures")
     if timeout_s > 1:
-        parts.append(f"a function timeout of at least {timeout_s:,} s")
+        parts.append(f"function timeout {timeout_s:,} s or more")
     if visibility_s == most_s:
-        parts.append(f"a visibility timeout of {most_s:,} s")
-    elif bounds := [f"at least {visibility_s:,} s"] * (visibility_s > 1) + (
-        [f"at most {most_s:,} s"] if most_s else []
-    ):
-        parts.append(f"a visibility timeout of {' but '.join(bounds)}")
+        parts.append(f"visibility timeout {most_s:,} s")
+    elif most_s:
+        parts.append(f"visibility timeout {visibility_s:,} to {most_s:,} s")
+    elif visibility_s > 1:
+        parts.append(f"visibility timeout {visibility_s:,} s or more")
     if advice.least_receives > 1:
-        parts.append(f"a maxReceiveCount of at least {advice.least_receives:,}")
+        parts.append(f"maxReceiveCount {advice.least_receives:,} or more")
     if reserved := advice.reserved_concurrency:
-        parts.append(f"a reserved concurrency of {reserved:,}")
-    return f"{subject} rests on {listed(parts, None)}."
+        parts.append(f"reserved concurrency {reserved:,}")
+    return parts
+
+
+def cost_words(cost: MonthlyCost) -> str:
+    total = f"About {rounded_money(cost.likely)} a month"
+    if not cost.pollers:
+        return f"{total} for SQS and Lambda, and nothing for pollers."
+    return f"{total} with SQS and Lambda, of which pollers are {rounded_money(cost.pollers)}."
+
+
+def margin_words(margin: Margin) -> str:
+    traffic, duration = (
+        f"{'at least ' * (factor >= HIGHEST)}{factor:g} times" for factor in (one or 1 for _, one in margin)
+    )
+    return (
+        f"It likely still meets the SLO with {traffic} the traffic, or with a function that takes {duration} as long."
+    )
 
 
 def age_words(age_s: float, name: str) -> str:
-    """What follows "with"."""
+    """A phrase such as "a p99 age of 3 s", to follow the word "with"."""
     return f"a {name} age of {span(age_s)}" if math.isfinite(age_s) else "too many messages that are never processed"
 
 
@@ -132,7 +150,7 @@ def _window_words(setting: Setting) -> str:
 
 
 def short_name(option: Option, beside: MappingSetting | None = None) -> str:
-    """With its batch size and its window, where they differ from those of the setting beside it."""
+    """A setting's name for a table. It gives the batch size and the window where they differ from those of `beside`."""
     parts = [f"minimum {option.min_pollers}" if option.min_pollers else "default mode"]
     if beside and option.batch != beside.batch:
         parts.append(f"batch {option.batch:,}")
@@ -142,15 +160,15 @@ def short_name(option: Option, beside: MappingSetting | None = None) -> str:
 
 
 def facts(sizing: Sizing) -> Iterator[str]:
-    """What stands under the table of settings."""
+    """The rule by which a setting passes, and what the peak needs."""
     if sizing.slo:
-        unknown = f"for delivery in any order and a scaler that takes {CAUTIOUS_LAG_S:g} s to react"
+        unknown = f"for delivery in any order, and for Lambda taking {CAUTIOUS_LAG_S:g} s to start scaling"
         allows = f" and, unless you measured or assumed otherwise, {unknown}"
         if sizing.batching.calibration:
             allows = ", and takes the worse end of each figure that was calibrated"
-        yield f"A setting must meet the SLO by the cautious age. That allows for bad luck{allows}."
+        yield f"A setting must meet the SLO by the cautious estimate of its age. That allows for bad luck{allows}."
     if (cheaper := sizing.oldest_first) and cheaper is not sizing.recommended:
-        yield f"By the likely age, {setting_words(cheaper)} will do."
+        yield f"By the likely age alone, {setting_words(cheaper)} would do."
     needs = f"{plural(sizing.pollers_at_peak, 'poller')} and {plural(sizing.concurrency_at_peak, 'invocation')} at once"
     delivers = f"One poller delivers {bare(sizing.eps_per_poller)} messages a second"
     yield f"{delivers}, so the peak needs {needs}." if sizing.peak_eps else f"{delivers}."
@@ -170,10 +188,8 @@ def _cap(cap: Cap) -> Iterator[str]:
         verdict = "longer than the queue keeps messages: some would be lost"
         if not cap.outlives_retention:
             verdict = "and no message expires"
-        yield (
-            f"In default mode the cap adds {span(cap.added_wait_s)} to the longest wait. The backlog lasts"
-            f" {span(cap.drain_s)}, {verdict}."
-        )
+        adds = f"the cap adds {span(cap.added_wait_s)} to the longest wait. The" if cap.added_wait_s else "the"
+        yield f"In default mode {adds} backlog lasts {span(cap.drain_s)}, {verdict}."
 
 
 def statistic(scenario: Scenario) -> str:
@@ -184,7 +200,7 @@ def remedy_words(scenario: Scenario, remedy: Remedy) -> str:
     value, option = int(remedy.value), remedy.mapping
     quota = f"raise the account's concurrency quota to {remedy.quota or 0:,}"
     also = f", and {quota}" if remedy.quota else ""
-    unmeasured = " (not measured: by the documented limits)" if remedy.unmeasured else ""
+    unmeasured = " (judged by the documented limits, as that workload was not measured)" if remedy.unmeasured else ""
     enough = f"then {Setting.of(option).mode} mode is enough" if option else ""
     then = f"{unmeasured}{also}: {enough}."
     match remedy.change:
@@ -193,10 +209,10 @@ def remedy_words(scenario: Scenario, remedy: Remedy) -> str:
         case RemedyKind.BATCH:
             if scenario.consumer.workload.per_message.high:
                 return f"Use a batch of {value}{then}"
-            return f"Use a larger batch of {value}, if the function takes no longer over it{then}"
+            return f"Use a larger batch of {value}, if the function takes no longer for it{then}"
         case RemedyKind.NO_WINDOW:
             smaller = f", with a batch of {value}" if value < scenario.consumer.mapping.batch else ""
-            return f"Set the batch window to 0{smaller}{then}"
+            return f"Set the batching window to 0{smaller}{then}"
         case RemedyKind.NO_FAILURES:
             blocks = ", and so does the rest of its FIFO group" if scenario.consumer.workload.fifo else ""
             waits = f"as a failed message waits {span(scenario.consumer.visibility_timeout_s)} for its retry{blocks}"
@@ -237,7 +253,7 @@ def _shorten(consumer: Consumer) -> str:
         "the function": True,
         "its cold start": workload.init,
         "the queue's delay": workload.delay,
-        "the batch window": consumer.mapping.batch_window_s,
+        "the batching window": consumer.mapping.batch_window_s,
         "the visibility timeout, after which a failure is retried": workload.errors or workload.record_failures,
     }
     return "Shorten " + " or ".join(part for part, counts in parts.items() if counts)

@@ -5,10 +5,11 @@ from pollerbench.cli.run_options import RunOptions, with_run_options
 
 @with_run_options
 def calibrate(*, options: RunOptions) -> None:
-    """Measure how the pollers behave, once for any workload, and write calibration.toml. Local unless --aws.
+    """Measure how Lambda's pollers behave, once for all your workloads.
 
-    On AWS it costs at most $2, plus the runner with --in-region. With --simulate it rehearses every trial in seconds,
-    and with neither option it rehearses shorter ones in real time.
+    It writes calibration.toml, which the other commands take as --measured. With --aws it costs at most $2, plus the
+    CodeBuild host with --in-region. --simulate rehearses every trial in seconds, and with neither option it
+    rehearses shorter trials in real time.
     """
     from analysis.calibration.trials import Design
     from experiment.plan.plans import Plan

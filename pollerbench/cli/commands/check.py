@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from experiment.errors import InputError, UserError
-from pollerbench.cli.options import Assume, Json
+from pollerbench.cli.options import Assume, Explain, Json
 from pollerbench.cli.output import answer_console, emit_json
 
 
@@ -17,46 +17,52 @@ def check(
         typer.Option(
             metavar="FILE",
             help="A CloudFormation or SAM template, a cdk.out folder, or the output of `terraform show -json`."
-            " Default: each plan's own setting.",
+            "  [default: each plan's own setting]",
         ),
     ] = None,
     base: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The same before the change, to show what the change does.")
+        Path | None, typer.Option(metavar="FILE", help="The same file before the change, to show what changes.")
     ] = None,
     resource: Annotated[
-        str | None, typer.Option(metavar="ID", help="For one plan: which mapping, if the file has several.")
+        str | None, typer.Option(metavar="ID", help="With one plan, which mapping to judge if there are several.")
     ] = None,
     parameter: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A template's parameter. Repeatable.")
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="The value of a template's parameter. Repeatable.")
     ] = None,
     reserved_concurrency: Annotated[
-        str | None, typer.Option(metavar="N|none", help="For one plan: the function's, where the file does not say.")
+        str | None,
+        typer.Option(metavar="N|none", help="With one plan, the function's reserved concurrency if unknown."),
     ] = None,
     account_concurrency: Annotated[
         str | None, typer.Option(metavar="N", help="The account's concurrency quota.  [default: the plans', or 1,000]")
     ] = None,
     separate_peaks: Annotated[
-        bool, typer.Option("--separate-peaks", help="The consumers never peak at the same time.")
+        bool, typer.Option("--separate-peaks", help="Assume that no two mappings peak at the same time.")
     ] = False,
     require_plans: Annotated[bool, typer.Option("--require-plans", help="Fail if a mapping has no plan.")] = False,
     measured: Annotated[
         list[Path] | None,
         typer.Option(
             metavar="FILE|RUN",
-            help="A calibration.toml, for any workload; or a `prove` or capacity run of this workload, which outranks"
-            " it. Repeatable.",
+            help="A calibration.toml, or a run of the same workload. Given both, the run counts first.",
         ),
     ] = None,
-    trial: Annotated[str | None, typer.Option(metavar="NAME", help="Which of a plan's spike trials.")] = None,
+    trial: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of a plan's spike trials to judge by.")
+    ] = None,
     assume: Assume = None,
-    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the answer for a pull request.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the answer as Markdown.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the answer as JUnit XML.")] = None,
+    explain: Explain = False,
     as_json: Json = False,
 ) -> None:
-    """Judge mappings, functions and queues against plans. It needs no AWS account, and exits 1 on a miss."""
+    """Fail a pull request whose setting would miss a plan's SLO.
+
+    It judges each mapping with its function and its queue, needs no AWS account, and exits 1 on a miss.
+    """
     from analysis.gate import answer, report
     from analysis.gate.inputs.request import Request, plans_in, require_apart
-    from pollerbench.cli.terminal import show_check, show_checks
+    from pollerbench.cli.terminal import show_answer
 
     require_apart([markdown, junit], [*map(Path, plans), against, base, *(measured or [])])
     one = None
@@ -91,10 +97,8 @@ def check(
     except (UserError, OSError) as error:
         report.write_files(answer.refused(error), markdown, junit)  # or CI would show an earlier answer, or none
         raise
-    if one:
-        show_check(one, answer_console(as_json))
-    else:
-        show_checks(checks, answer_console(as_json))
+    shown = report.answer_of_one(one) if one else report.answer_of_many(checks)
+    show_answer(shown, answer_console(as_json), explain=explain)
     report.write_files(checks, markdown, junit)
     if as_json:
         emit_json((one or checks).model_dump(mode="json"))

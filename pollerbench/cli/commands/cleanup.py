@@ -11,14 +11,14 @@ from pollerbench.cli.output import answer_console, emit_json, note
 
 def cleanup(
     run_id: Annotated[
-        str | None, typer.Option("--run", metavar="ID", help="Remove this run alone, expired or not.")
+        str | None, typer.Option("--run", metavar="ID", help="Delete only this run, even if it has not expired.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be removed, and stop.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be deleted.")] = False,
     profile: AwsProfile = None,
     region: Region = None,
     as_json: Json = False,
 ) -> None:
-    """Remove what expired runs left in an AWS account and Region."""
+    """Delete what expired runs left in an AWS account and Region."""
     from experiment.store.runner import is_runner
     from pollerbench.cloud.aws.account import Account
     from pollerbench.cloud.aws.cloud import AwsCloud

@@ -5,7 +5,7 @@ import typer
 
 from experiment.errors import InputError, parsed
 from experiment.plan.units import parse_fraction
-from pollerbench.cli.options import Json
+from pollerbench.cli.options import Explain, Json
 from pollerbench.cli.output import answer_console, emit_json, note
 
 
@@ -14,15 +14,20 @@ def compare(
         list[Path], typer.Argument(metavar="RUN", help="Run folders or result.json files. The last is judged.")
     ],
     tolerance: Annotated[
-        str, typer.Option(metavar="PERCENT", help="A change counts only beyond both this and the noise.")
+        str, typer.Option(metavar="PERCENT", help="Ignore changes smaller than this, or than the noise.")
     ] = "5%",
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with the trend charts.")] = None,
+    explain: Explain = False,
     as_json: Json = False,
 ) -> None:
-    """Judge the last run against the earlier ones. A regression exits 1."""
+    """Find regressions in the last run against earlier ones.
+
+    A regression exits 1.
+    """
     from analysis.comparison.answer import compare_runs
+    from analysis.comparison.wording import answer_of
     from experiment.store.files import write_atomically
-    from pollerbench.cli.terminal import show_comparison
+    from pollerbench.cli.terminal import show_answer
 
     if len(runs) < 2:
         raise InputError("compare needs at least two runs: give the earlier ones first, and the one to judge last")
@@ -31,7 +36,7 @@ def compare(
         from analysis.comparison.page import trend_html
 
         write_atomically(html, trend_html(comparison))
-    show_comparison(comparison, answer_console(as_json))
+    show_answer(answer_of(comparison), answer_console(as_json), explain=explain)
     if html:
         note(f"\nTrend: {html}")
     if as_json:

@@ -11,16 +11,16 @@ from pollerbench.cli.streams import streams
 
 
 def emulate(
-    port: Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="On 127.0.0.1; 0 picks a free one.")] = 0,
+    port: Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="The port. 0 picks a free one.")] = 0,
     settings: Annotated[
         list[str] | None,
         typer.Option(
-            "--emulate", metavar="KEY=VALUE", help="A setting, like slots=3, or a calibration.toml. Repeatable."
+            "--emulate", metavar="KEY=VALUE", help="Set up the emulator: slots=3, or a calibration.toml. Repeatable."
         ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Serve the emulated AWS account alone, until interrupted."""
+    """Serve an emulated AWS account on 127.0.0.1, until Ctrl-C."""
     from emulator.child import Emulator
 
     with suppress(KeyboardInterrupt), Emulator(settings or [], port) as emulator:

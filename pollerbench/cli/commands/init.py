@@ -8,10 +8,10 @@ from pollerbench.cli.output import emit_json
 
 
 def init(
-    name: Annotated[str, typer.Argument(help="discrepancy, sweep, spike or backpressure.")] = "discrepancy",
+    name: Annotated[str, typer.Argument(help="One of discrepancy, sweep, spike and backpressure.")] = "discrepancy",
     as_json: Json = False,
 ) -> None:
-    """Print a built-in plan, commented, to start from."""
+    """Print a built-in plan of trials, to start your own from."""
     from experiment.plan.plans import BUILT_IN
 
     if name not in BUILT_IN:

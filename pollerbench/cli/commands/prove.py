@@ -16,18 +16,21 @@ def prove(
         list[str] | None,
         typer.Option(
             metavar="RATE|RUN",
-            help="A number: messages a second before and after the peak. A path: an earlier run to compare with."
+            help="Messages a second before and after the peak, or the path of an earlier run to compare with."
             " Repeatable.",
         ),
     ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Confirm the winner on its whole profile.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Do not stop the winning setting's last trial early.")] = False,
     plan: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a plan with the proven setting and its evidence.")
+        Path | None, typer.Option(metavar="FILE", help="Write a plan with the proven setting and its trials.")
     ] = None,
     *,
     options: RunOptions,
 ) -> None:
-    """Find the smallest MinimumPollers that meets an SLO under a spike. Local unless --aws."""
+    """Find the smallest MinimumPollers that survives a spike, by running trials.
+
+    It takes the options of `size` and of `run`. The trials run on a local emulator unless you give --aws.
+    """
     from pollerbench.cli.backends import starting_backend
     from pollerbench.cli.search_request import keep_proof, read_search
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from pollerbench.cli.options import Json
+from pollerbench.cli.options import Explain, Json
 from pollerbench.cli.output import answer_console, emit_json, note
 
 
@@ -15,9 +15,10 @@ def report(
     out: Annotated[
         Path | None, typer.Option("--out", metavar="DIR", help="Write the reports here, not into the run folder.")
     ] = None,
+    explain: Explain = False,
     as_json: Json = False,
 ) -> None:
-    """Analyse a run folder again and write its reports. It needs no AWS access."""
+    """Show a run's answer and write its reports again, offline."""
     from experiment.errors import InputError
     from experiment.store.folder import RunFolder
     from experiment.store.runner import is_unfetched
@@ -31,12 +32,13 @@ def report(
 
     from analysis.run.files import REPORTS, write_reports
     from analysis.run.findings import analyse
+    from analysis.run.report import answer_of
     from experiment.calibration import FILE_NAME
-    from pollerbench.cli.terminal import show_result
+    from pollerbench.cli.terminal import show_answer
 
     result = write_reports(folder, analyse(folder), redact=redact, out=out)
-    show_result(result, answer_console(as_json))
-    note(f"\nReport: {out / 'report.html'}")
+    show_answer(answer_of(result), answer_console(as_json), explain=explain)
+    note(f"Report: {out / 'report.html'}")
     if redact:
         note(f"Safe to share, in {out}: {', '.join([*REPORTS, *([FILE_NAME] if result.calibrated else [])])}.")
         note(f"Not redacted, so keep them to yourself: run.json, plan.toml, run.log, templates/ and trials/ in {run}.")

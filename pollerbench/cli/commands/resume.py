@@ -7,7 +7,7 @@ import typer
 from experiment.errors import Exit, parsed
 from experiment.plan.units import parse_duration
 from pollerbench.cli.environment import use_account
-from pollerbench.cli.options import AWS_WAIT, AwsProfile, Json, Region, Wait
+from pollerbench.cli.options import AWS_WAIT, AwsProfile, Explain, Json, Region, Wait
 from pollerbench.cli.output import emit_json, note
 
 
@@ -16,9 +16,13 @@ def resume(
     wait: Wait = None,
     profile: AwsProfile = None,
     region: Region = None,
+    explain: Explain = False,
     as_json: Json = False,
 ) -> None:
-    """Finish collecting and cleaning up a run that was cut off. One in the Region is followed again, and fetched."""
+    """Collect the results of a run that was cut off, and delete its stacks.
+
+    For a run with --in-region, it reconnects to the CodeBuild host and fetches the results.
+    """
     from experiment.store.folder import RunFolder, lock_folder
     from experiment.store.runner import MARKER
     from pollerbench.cli.ending import abandon, billing_comes_first, conclude
@@ -50,7 +54,9 @@ def resume(
             folder = RunFolder.open(path)
             folder.record = record
             if cloud:
-                progress = ProgressDisplay(f"{record.evidence}: resuming run {record.run_id}")
+                progress = ProgressDisplay(
+                    f"Resuming run {record.run_id}{', which is emulated' * (record.evidence == 'emulated')}."
+                )
                 run = Run(clock, cloud, folder, wait_s, last_chance=True, progress=progress, stop=stop, errors=errors)
                 with progress.shown():
                     if has_runner:
@@ -59,7 +65,9 @@ def resume(
                         resume_run(run)
             elif record.local:
                 close_local(record)
-        result, code = conclude(folder, errors, interrupted=stop.is_set(), profile=profile, as_json=as_json)
+        result, code = conclude(
+            folder, errors, interrupted=stop.is_set(), profile=profile, as_json=as_json, explain=explain
+        )
     if as_json:
         emit_json(result.model_dump(mode="json"))
     raise typer.Exit(code)

@@ -25,18 +25,20 @@ _REGION_IN_HOST = re.compile(r"(?:^|\.)([a-z]{2,4}(?:-[a-z]+)+-\d+)\.(?:queue\.|
 def send(
     queue_url: Annotated[str, typer.Option(metavar="URL", help="The queue to send to.")],
     size: Annotated[
-        str, typer.Option("--size", metavar="SIZE", help="Of each message, like 3KB, 1KB..40KB or p50=3KB,p99=40KB.")
+        str, typer.Option("--size", metavar="SIZE", help="The size of a message: 3KB, 1KB..40KB or p50=3KB,p99=40KB.")
     ],
-    rate: Annotated[str | None, typer.Option(metavar="N", help="Messages a second; needs --for.")] = None,
-    hold: Annotated[str | None, typer.Option("--for", metavar="TIME", help="How long to hold it, like 10s.")] = None,
-    count: Annotated[str | None, typer.Option(metavar="N", help="Send this many, flat out.")] = None,
-    groups: Annotated[str | None, typer.Option(metavar="N", help="Message groups, for a FIFO queue.")] = None,
+    rate: Annotated[str | None, typer.Option(metavar="N", help="Messages a second. It needs --for.")] = None,
+    hold: Annotated[str | None, typer.Option("--for", metavar="TIME", help="How long to send, up to 12h.")] = None,
+    count: Annotated[str | None, typer.Option(metavar="N", help="Send this many, as fast as possible.")] = None,
+    groups: Annotated[
+        str | None, typer.Option(metavar="N", help="The number of message groups, for a FIFO queue.")
+    ] = None,
     client: Annotated[ClientName, typer.Option(help="What sends the messages.")] = ClientName.NATIVE,
     profile: AwsProfile = None,
     region: Region = None,
     as_json: Json = False,
 ) -> None:
-    """Send numbered messages to a queue, at a steady rate or flat out, and account for each."""
+    """Send numbered messages to a queue, and count what SQS accepted."""
     target, load = _target(queue_url, size, groups), _load(rate, hold, count)
     named = _REGION_IN_HOST.search(urlsplit(target.queue_url).hostname or "")
     use_account(profile, region or (named[1] if named else None))
@@ -109,8 +111,9 @@ def _show(summary: SendSummary, as_json: bool) -> None:
         emit_json(asdict(summary))
     late = summary.lateness_ms
     (note if as_json else print)(
-        f"{summary.planned:,} planned, {summary.sent:,} sent, {summary.failed:,} failed in {summary.seconds:.1f} s;"
-        f" lateness p50 {late.p50:,.1f} ms, p99 {late.p99:,.1f} ms, max {late.max:,.1f} ms"
+        f"{summary.planned:,} planned, {summary.sent:,} sent, {summary.failed:,} failed in {summary.seconds:.1f} s."
+        f" Messages left {late.p50:,.1f} ms late at the median, {late.p99:,.1f} ms at p99"
+        f" and {late.max:,.1f} ms at most."
     )
     for problem in summary.problems:
         note(f"pollerbench: {problem.message}")

@@ -11,12 +11,17 @@ from pollerbench.cli.signals import stopping_on_signals
 
 
 def worker(
-    master: Annotated[str, typer.Option(metavar="HOST[:PORT]", help="Where `run --bind` listens; port 5557 if none.")],
+    master: Annotated[
+        str, typer.Option(metavar="HOST[:PORT]", help="Where `run --bind` listens. The usual port is 5557.")
+    ],
     profile: AwsProfile = None,
     region: Region = None,
     as_json: Json = False,
 ) -> None:
-    """Join a run as a Locust worker, and send a share of its messages with this host's own AWS settings."""
+    """Send a share of a run's load from this host, as a Locust worker.
+
+    It uses this host's own AWS settings.
+    """
     from loadgen.fleet.nodes import WorkerNode, parse_address
     from loadgen.sqs.access import Access, sign_in
 

@@ -165,7 +165,8 @@ class AwsCloud(MappingCalls, TelemetryCalls):
                 return
         complaint = str(payload.get("errorMessage", payload) if isinstance(payload, dict) else payload)
         raise AwsError(
-            f"The expiry could not have stopped the bill, so no load was started: {complaint.rstrip('.')}."
+            f"The expiry, which stops the bill if this run dies, failed its test. So no load was started:"
+            f" {complaint.rstrip('.')}."
             " Let its role make that call, in the permissions boundary and any service control policy."
         )
 

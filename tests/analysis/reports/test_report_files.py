@@ -21,11 +21,12 @@ from analysis.result import Result
 from analysis.run.files import REPORTS
 from analysis.run.markdown import summary_markdown
 from analysis.run.redaction import Redactor
+from analysis.run.report import answer_of
 from analysis.spike import wording as spike_words
 from command import pollerbench
 from experiment.plan.plans import Plan, parse_plan
 from experiment.store.folder import RunFolder
-from pollerbench.cli.terminal import show_result
+from pollerbench.cli.terminal import show_answer
 from samples import ACCOUNT, MARKUP, PRIVATE, TAGGED, capacity, made_up, spike
 
 GUIDE = "https://docs.aws.amazon.com/lambda/latest/dg/with-sqs.html"
@@ -38,7 +39,7 @@ def result_of(path):
 
 def on_a_terminal(result):
     console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=80)
-    show_result(result, console)
+    show_answer(answer_of(result), console, explain=True)
     return console.file.getvalue().splitlines()
 
 

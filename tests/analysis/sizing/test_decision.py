@@ -15,12 +15,13 @@ from analysis.sizing.answer import answer
 from analysis.sizing.inputs.scenario import read_scenario
 from analysis.sizing.options import RankedSettings, option_of
 from analysis.sizing.page import sizing_html
+from analysis.sizing.report import answer_of
 from analysis.sizing.wording.terms import facts
 from experiment.errors import InputError
 from experiment.plan.plans import read_plan
 from experiment.plan.trial import MAX_MESSAGES
 from pollerbench.cli.commands.size import size
-from pollerbench.cli.sizing_text import show_sizing
+from pollerbench.cli.terminal import show_answer
 from samples import capacity, made_up
 
 pytestmark = pytest.mark.usefixtures("without_side_figures", "with_given_batching")
@@ -118,7 +119,7 @@ def test_the_terminal_and_the_page_show_the_same_tables():
         answer(ask("--peak 3000 --hold 30s --duration 250ms --slo 'p99 < 10s'")),
         Console(file=io.StringIO(), width=200),
     )
-    show_sizing(sizing, "cli", console)
+    show_answer(answer_of(sizing), console, explain=True)
     printed = [re.split(r"  +", line.strip()) for line in console.file.getvalue().splitlines()]
     rows = [re.findall(r">([^<]+)</t[hd]>", row) for row in re.findall(r"<tr>.*</tr>", sizing_html(sizing))]
     assert [row for row in rows[:5] if row in printed] == rows[:5]
