@@ -23,7 +23,7 @@ from benchmarks.runs import simulate_run
 
 FIRST_SEED = 30_000  # the rule was developed on lower ones
 OTHER_CLEAN_RUNS = 3
-MAX_SHORT_STALLS_VOID = 0.05
+MAX_SHORT_STALLS_INVALID = 0.05
 FAULTS = ("stall", "slow link", "lost replies")
 SHORT_STALL = "stall under 200 ms"
 FLAGGED = "Differs, marked unconfirmed"
@@ -77,7 +77,7 @@ def outcomes(seed: int) -> dict[str, str]:
     for fault in (FAULTS[seed % len(FAULTS)], SHORT_STALL):
         trial = run(plan, slo, seed, draw_link(chance, fault, peak, seconds))
         if not trial.valid:
-            outcome = "Void"
+            outcome = "Invalid"
         elif trial.slo_met == met:
             outcome = "Same"
         else:
@@ -96,13 +96,13 @@ def main(first_seed: int = FIRST_SEED, seeds: int = 100) -> int:
             counts[fault][outcome] += 1
             if outcome == "Wrong":
                 print(f"seed {seed}: wrong after a {fault}", file=sys.stderr)
-    columns = ("Same", "Void", "Clean runs differ too", FLAGGED, "Wrong")
+    columns = ("Same", "Invalid", "Clean runs differ too", FLAGGED, "Wrong")
     print(f"emulated: seeds {first_seed} to {first_seed + seeds - 1}\n")
     print(f"| Fault | Trials | {' | '.join(columns)} |\n|---|--:|--:|--:|--:|--:|")
     for fault in (*FAULTS, SHORT_STALL):
         print(f"| {fault} | {counts[fault].total()} | {' | '.join(str(counts[fault][c]) for c in columns)} |")
     wrong = sum(count["Wrong"] for count in counts.values())
-    return int(wrong > 0 or counts[SHORT_STALL]["Void"] > MAX_SHORT_STALLS_VOID * seeds)
+    return int(wrong > 0 or counts[SHORT_STALL]["Invalid"] > MAX_SHORT_STALLS_INVALID * seeds)
 
 
 if __name__ == "__main__":
