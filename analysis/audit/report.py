@@ -66,7 +66,7 @@ def _incident_lines(mapping: MappingAudit) -> Iterator[str]:
 def _next_step(audit: Audit, options: Sequence[str]) -> tuple[str, list[str]]:
     changed = next((one for one in audit.mappings if one.recommended not in (None, one.setting) and one.slo), None)
     if changed:
-        slo, plan = Slo.parse(changed.slo or ""), f"{changed.queue}.toml"
+        slo, plan = Slo.parse(changed.slo or ""), f"{changed.queue}-{changed.uuid[:8]}.toml"
         if changed.slo_source != "option":  # the SLO of `size` counts the queue's delay, and this limit does not
             slo = replace(slo, seconds=slo.seconds + (changed.delay_s or 0))
         size = ["pollerbench", "size", "--mapping", changed.uuid, "--slo", str(slo), *options, "--plan", plan]

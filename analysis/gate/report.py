@@ -2,6 +2,7 @@
 
 import shlex
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,14 @@ from experiment.errors import Exit
 _FIX = "Make that change, and run `pollerbench check` again."
 _AGAINST = "In a pull request, add --against with your template, cdk.out or Terraform plan."
 _TERMS = {
-    "Age": "The message age at the SLO's percentile. It allows for delivery in any order, slow scaling and bad luck.",
+    "Age": "The message age at the SLO's percentile. It is a cautious estimate, unless the plan has trials of it.",
     "Margins": "How many times the traffic, or the function's duration, can grow before the likely age misses the SLO.",
     "Monthly cost": "The likely cost of the pollers, SQS and Lambda.",
 }
 
 
-def answer_of_one(one: CheckAnswer) -> Answer:
+def answer_of_one(one: CheckAnswer, options: Sequence[str]) -> Answer:
+    """`options` are those of this `check` that `size` needs in order to answer the same question."""
     cause, fix = one.advice or (None, None)
     unchanged = "Nothing that `check` reads has changed from the base." if one.base else None
     points = {
@@ -42,7 +44,7 @@ def answer_of_one(one: CheckAnswer) -> Answer:
         points={label: text for label, text in points.items() if text},
         parts=[Bullets(WARNINGS_TITLE, one.notes[1:])],
         next_step=(_FIX if one.nearest else "See what else would help.") if one.cause else passed,
-        commands=[shlex.join(["pollerbench", "size", one.plan])] if one.cause and not one.nearest else [],
+        commands=[shlex.join(["pollerbench", "size", one.plan, *options])] if one.cause and not one.nearest else [],
         working=[Bullets("What it was judged on", one.notes[:1])],
     )
 

@@ -40,7 +40,7 @@ def answer(evidence: Evidence, outcome: PlanOutcome, calibrated: Calibrated | No
             "explanation": [*summary.lines, *calibration_words.explanation(calibrated)],
             "next_step": calibration_words.next_step(evidence, calibrated, outcome.results),
         }
-    points = {"Setting": spike_words.best_setting(outcome.spikes), "Confidence": _confidence(evidence, outcome)}
+    points = spike_words.setting_point(outcome.spikes) | {"Confidence": _confidence(evidence, outcome)}
     summary = Summary(points={label: text for label, text in points.items() if text}, warnings=doubts)
     return {
         "verdict": outcome.verdict,

@@ -69,12 +69,14 @@ def decide(
     if seen:
         choice = scenario.predict(replace(consumer, mapping=seen.advised)) if seen.advised else None
         reserved, least_cap = seen.reserved_concurrency, None
+    lifts_cap = bool(seen and choice and concurrency_above_cap(choice.consumer, scenario.cap))
     own_age_s = min(ranking.unsimulated(place).own_age_s for place in (0, len(ranking) - 1))
     working = working or not choice  # the alternatives then explain why no setting will do
     may_rebatch = working or bool(consumer.workload.per_message.high)
     with ThreadPoolExecutor() as pool:  # the engine lets other threads run
         doubts = _doubts(scenario) if slo and not proven else []
-        what_ifs = [pool.submit(_what_if, ranking.scenario, choice, one) for one in doubts if choice]
+        doubted = replace(ranking.scenario, cap=None) if lifts_cap else ranking.scenario
+        what_ifs = [pool.submit(_what_if, doubted, choice, one) for one in doubts if choice]
         burst, group_share = (
             choice and pool.submit(limit, scenario, choice) for limit in (largest_burst, max_group_share)
         )
@@ -142,7 +144,7 @@ def decide(
         what_if=what_if,
         example_reading=_example_reading(scenario, what_if),
         scheduled=on_schedule,
-        cap=_cap(scenario) if working else None,
+        cap=_cap(scenario) if working and not lifts_cap else None,
         cheaper_batch=_if_cheaper(larger_batch, chosen),
         burst=burst and burst.result(),
         max_group_share=group_share and group_share.result(),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from analysis.reports.answer import WARNINGS_TITLE, Answer, Bullets, Code, Part, marked
-from analysis.sizing.result import Sizing
+from analysis.sizing.result import Diagnosis, Sizing
 from analysis.sizing.snippets.forms import FORMS
 from analysis.sizing.tables import cost_table, settings_table
 from analysis.sizing.wording.terms import facts
@@ -46,16 +46,18 @@ def _next_step(sizing: Sizing) -> tuple[str, list[str]]:
     plan = sizing.plan
     if sizing.is_proven and sizing.evidence == "aws":
         return "Deploy it, and run `pollerbench check` on the plan in your pull requests.", []
-    if not sizing.recommended and not plan:
+    if not sizing.recommended and (not plan or sizing.default_mode == Diagnosis.SLOW_FUNCTION):
         change = "Make one of those changes" if sizing.remedies else "Relax the SLO or lower the peak"
         return f"{change}, and run `pollerbench size` again.", []
+    workload = sizing.batching.workload
+    on_aws = bool(workload.function or not workload.slowdown)  # the test function cannot slow down there
     if not plan:
-        command = "prove" if sizing.slo else "run"
-        return f"Add --plan plan.toml, and test the setting with `pollerbench {command} plan.toml --aws`.", []
-    commands = [plan.prove or plan.run_locally, plan.prove_on_aws or plan.run_on_aws]
+        command = f"pollerbench {'prove' if sizing.slo else 'run'} plan.toml {'--aws' if on_aws else '--simulate'}"
+        return f"Add --plan plan.toml, and test the setting with `{command}`.", []
+    commands = [plan.prove or plan.run_locally, *[plan.prove_on_aws or plan.run_on_aws] * on_aws]
     if not sizing.recommended:
         return "Make one of those changes, or see whether real trials do better than the simulation.", commands
-    return f"{'Prove' if plan.prove else 'Try'} it on the emulator, then on AWS.", commands
+    return f"{'Prove' if plan.prove else 'Try'} it on the emulator{', then on AWS' * on_aws}.", commands
 
 
 def _working(sizing: Sizing) -> Iterator[Part]:

@@ -58,16 +58,16 @@ def explanation(spikes: Sequence[Spiked]) -> list[str]:
     return lines
 
 
-def best_setting(spikes: Sequence[Spiked]) -> str:
-    """The cheapest setting that passed, or else the only one that was tried. Empty if there is no one such setting."""
+def setting_point(spikes: Sequence[Spiked]) -> dict[str, str]:
+    """The cheapest setting that passed, or else the only one that was tried, under its label. It may be empty."""
     workloads, tried = rivals_of(spikes), {result.candidate: trial for trial, result in spikes}
     best = cheapest_pass(workloads[0]) if len(workloads) == 1 else None
     if not (trial := best or (next(iter(tried.values())) if len(tried) == 1 else None)):
-        return ""
-    cost = f"costs {dollars(floor_usd_month(trial))} a month" if trial.poller_range else ""
-    return as_sentence(setting(trial)) + (
-        f" Keeping that minimum ready {cost}." if cost else " It pays for no pollers."
-    )
+        return {}
+    cost = "It pays for no pollers."
+    if trial.poller_range:
+        cost = f"Keeping that minimum ready costs {dollars(floor_usd_month(trial))} a month."
+    return {"Setting" if best else "Tried": f"{as_sentence(setting(trial))} {cost}"}
 
 
 def next_step(spikes: Sequence[Spiked]) -> str:

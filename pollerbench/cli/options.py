@@ -51,3 +51,8 @@ def gathering(
         return call
 
     return decorate
+
+
+def as_words(given: Iterable[tuple[str, object]]) -> list[str]:
+    """The options that have a value, as the words of a command that an answer suggests."""
+    return [word for name, value in given if value for word in (name, str(value))]

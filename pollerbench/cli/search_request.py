@@ -64,7 +64,10 @@ def _require_same_behaviours(scenario: Scenario, emulate: list[str]) -> None:
 def keep_proof(scenario: Scenario, plan: Path | None, result: Result) -> None:
     if plan and result.recommended:
         write_proven(scenario, result, plan)
-        note(f"Plan: {plan} now holds this proof. Commit it, and run `pollerbench check` on it.")
+        then = "Commit it, and run `pollerbench check` on it."
+        if result.evidence == "emulated":
+            then = "It is only a rehearsal, so replace it with a proof from --aws before you rely on it."
+        note(f"Plan: {plan} now holds this proof. {then}")
     elif plan:
         note(f"{plan} was not written, because no setting was proved.")
 

@@ -12,7 +12,7 @@ from experiment.behaviours import spell_key
 
 CAUSES: dict[IncidentCause, str] = {
     "ramp": "it scaled up too slowly",
-    "ceiling": "it was at its maximum",
+    "ceiling": "it could scale no further",
     "throttles": "Lambda throttled the function",
     "errors": "the function was failing",
     "slow_function": "the function took longer than usual",

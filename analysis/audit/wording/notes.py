@@ -71,7 +71,7 @@ _REMARKS = {
     " and no setting is advised. To see how this consumer takes a spike, run `pollerbench prove`.",
     Remark.NOT_REPLAYED: f"Only its {MAX_REPLAYS} worst incidents were replayed. To replay another, give a shorter"
     " period with --from and --to.",
-    Remark.UNSEEN_POLLERS: "It has never had pollers, so their speed is taken from AWS's guide."
+    Remark.UNSEEN_POLLERS: "It had no pollers in this period, so their speed is taken from AWS's guide."
     " Give --measured, or prove the setting first.",
     Remark.THIN_MARGIN: "The recommended setting has little to spare, and `pollerbench check`, which allows for bad"
     " luck, may fail it. `pollerbench size --mapping UUID --slo SLO` shows why.",

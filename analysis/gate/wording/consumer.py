@@ -14,7 +14,7 @@ from analysis.sizing.deployment import Deployment
 from analysis.sizing.monthly import monthly_cost
 from analysis.sizing.result import Margin
 from analysis.sizing.wording.rules import NAMES, RESERVED, breach_cause, breach_result
-from analysis.sizing.wording.terms import assumptions, basis, consumer_words, setting_words
+from analysis.sizing.wording.terms import ONLY_EMULATED, assumptions, basis, consumer_words, setting_words
 from experiment.infrastructure.mapping import NUMBERS, FoundMapping, Unknown
 from experiment.plan.trial import Spike
 
@@ -176,9 +176,12 @@ def _notes(gate: Gate, verdict: Judgement) -> Iterator[str]:
     yield f"{consumer_words(consumer)} Traffic: {traffic}."
     if scenario.proof and (proven := scenario.proven) and verdict.cause and not gate.trial_for(verdict.deployment):
         yield (
-            f"The plan's proof is for {setting_words(proven)}, with the plan's function and queue. It does not cover"
-            " this deployment, so the simulation judged it."
+            f"The plan's proof is for {setting_words(proven)}, with the plan's function and queue, so the simulation"
+            " judged this deployment."
         )
+    is_emulated = verdict.tried and verdict.tried.met and scenario.evidence == "emulated"
+    if is_emulated and not verdict.cause and verdict.prediction and not verdict.prediction.reaches(Goal.CAUTIOUS):
+        yield ONLY_EMULATED
     if scenario.assumed:
         yield assumptions(scenario.assumed)
     if verdict.above_cap and verdict.cause != "cap":

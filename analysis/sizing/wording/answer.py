@@ -10,7 +10,7 @@ from analysis.reports.wording import as_sentence, bare, listed, mid_sentence, pl
 from analysis.result import Setting, Summary
 from analysis.sizing.designs import Design
 from analysis.sizing.margins import concurrency_above_cap
-from analysis.sizing.result import Decision, Diagnosis, Option, Sizing
+from analysis.sizing.result import Decision, Diagnosis, MonthlyCost, Option, Sizing
 from analysis.sizing.rules import first_breach
 from analysis.sizing.scenario import Scenario
 from analysis.sizing.wording.alternatives import alternative_notes, schedule_words
@@ -34,6 +34,7 @@ from experiment import limits
 from experiment.plan.mapping import FIFO_BATCHING
 from experiment.plan.units import format_duration
 
+_NOTABLY_DEARER = 1.25  # the short answer gives the high end of the cost from this ratio up
 _FIFO_CALLS_PER_S = 300  # for each action, outside high-throughput mode
 
 
@@ -50,9 +51,9 @@ def described(asked: Scenario, decision: Decision) -> Sizing:
     points = {
         "Also set": also,
         "Message age": choice and _ages(scenario, decision, choice),
-        "Cost": choice and cost_words(choice.usd_month),
+        "Cost": choice and _cost(choice.usd_month),
         "Schedule": choice and scenario.peaks_at and schedule_words(decision),
-        "Today": None if _is_as_today(decision) else today,
+        "Today": None if _is_as_today(scenario, decision) else today,
         "Why": why if not choice else seen.words if seen and not seen.met else None,
         "Traffic": as_sentence(_traffic(scenario, decision)) if _is_recorded(scenario) else None,
         "Confidence": " ".join(filter(None, confidence)),
@@ -83,10 +84,15 @@ def described(asked: Scenario, decision: Decision) -> Sizing:
     )
 
 
-def _is_as_today(decision: Decision) -> bool:
+def _cost(cost: MonthlyCost) -> str:
+    dearer = f" It is {rounded_money(cost.total.high)} if producers never batch."
+    return cost_words(cost) + dearer * (cost.total.high > _NOTABLY_DEARER * cost.likely)
+
+
+def _is_as_today(scenario: Scenario, decision: Decision) -> bool:
     """Whether today's setting passes and is the recommended one, so that there is nothing more to say of it."""
     choice, today = decision.recommended, decision.current
-    if not (choice and today and today.acceptable):
+    if not (choice and today and today.acceptable) or (scenario.today and first_breach(scenario.today, scenario)):
         return False
     return Setting.of(choice.consumer.mapping) == Setting.of(today.consumer.mapping)
 
@@ -115,8 +121,9 @@ def _headline(scenario: Scenario, decision: Decision) -> str:
         answer = f"{verb} provisioned mode off: {setting_words(advice.mapping)} {goal}."
     else:
         answer = f"Use provisioned mode with {setting_words(advice.mapping)}."
-    if choice and advice and _is_as_today(decision):
-        answer = f"Keep today's setting, {setting_words(advice.mapping)}, which {goal}."
+    if choice and advice and _is_as_today(scenario, decision):
+        subject = "Use the setting that you gave" if scenario.plan else "Keep today's setting"
+        answer = f"{subject}, {setting_words(advice.mapping)}, which {goal}."
     if decision.support_is_enough:
         return f"First ask AWS Support to raise {limit}, which is free and enough; without that, {mid_sentence(answer)}"
     return answer

@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from analysis.model.prediction import Goal
 from analysis.model.throughput import FillLimit, Limit, Throughput
 from analysis.reports import calibration
 from analysis.reports.wording import bare, money, plural, rounded_money, span
 from analysis.result import Setting
-from analysis.sizing.margins import MIN_COARSE_S, can_take_the_account
+from analysis.sizing.margins import MIN_COARSE_S, can_take_the_account, concurrency_above_cap
 from analysis.sizing.result import Burst, Decision, Option, WhatIf
 from analysis.sizing.scenario import Scenario
-from analysis.sizing.wording.terms import age_words, setting_words, statistic
+from analysis.sizing.wording.terms import ONLY_EMULATED, age_words, setting_words, statistic
 from experiment import limits
 
 _FILL_LIMITS = {
@@ -30,7 +31,8 @@ def warnings(asked: Scenario, scenario: Scenario, decision: Decision) -> Iterato
         return
     yield from _of_the_traffic(scenario, decision)
     yield from _of_the_concurrency(scenario, decision, choice)
-    yield from (_needs(one, choice) for one in _what_ifs(decision) if not one.meets_slo)
+    is_capped = bool(scenario.cap) and not _lifts_cap(scenario, decision)
+    yield from (_needs(one, choice, is_capped=is_capped) for one in _what_ifs(decision) if not one.meets_slo)
     yield from _of_the_batching(asked, decision, choice)
 
 
@@ -84,13 +86,32 @@ def _cost_of_doubt(scenario: Scenario, decision: Decision) -> float:
     return max(0, choice.usd_month.likely - likely.usd_month.likely)
 
 
+def _lifts_cap(scenario: Scenario, decision: Decision) -> bool:
+    """Whether production showed the cap to be too low, so that the recommendation goes beyond it."""
+    choice = decision.recommended
+    return bool(scenario.seen and choice and concurrency_above_cap(choice.consumer, scenario.cap))
+
+
+def _proof_overrules(scenario: Scenario, decision: Decision) -> bool:
+    """Whether the recommendation passes only because of the plan's trials."""
+    choice = decision.recommended
+    return bool(decision.is_proven and choice and not scenario.predict(choice.consumer).reaches(Goal.CAUTIOUS))
+
+
 def _of_the_inputs(scenario: Scenario, decision: Decision) -> Iterator[str]:
     consumer, cap, option = scenario.consumer, scenario.cap, decision.recommended or decision.options[-1]
     yield from scenario.doubts
     yield from calibration.doubts(consumer.calibration)
     is_todays = not (scenario.database or "cap" in scenario.table or decision.capped_by_reservation)
-    if cap and is_todays and option.ceiling_limit == Limit.CAP:
+    if cap and is_todays and _lifts_cap(scenario, decision):
+        yield (
+            f"This allows more than today's maximum of {cap:,} invocations at once. If that protects a database, give"
+            " --db-connections."
+        )
+    elif cap and is_todays and option.ceiling_limit == Limit.CAP:
         yield f"Today's maximum allows {cap:,} invocations at once, and is kept as a cap. To lift it, give --cap none."
+    if scenario.evidence == "emulated" and _proof_overrules(scenario, decision):
+        yield ONLY_EMULATED
     workload = consumer.workload
     if workload.has_failures and consumer.visibility_timeout is None:
         retry = span(consumer.visibility_timeout_s)
@@ -108,7 +129,7 @@ def _of_the_inputs(scenario: Scenario, decision: Decision) -> Iterator[str]:
 
 def _of_the_traffic(scenario: Scenario, decision: Decision) -> Iterator[str]:
     slo, worst_s = scenario.slo, decision.worst_minute_s
-    if slo and worst_s is not None and worst_s >= slo.seconds and not decision.is_proven:
+    if slo and worst_s is not None and worst_s >= slo.seconds and not _proof_overrules(scenario, decision):
         yield (
             f"The SLO is judged over {span(slo.window)}, which hides a minute with {age_words(worst_s, slo.statistic)}."
             f' To judge every minute, give --slo "{replace(slo, window=60)}".'
@@ -162,7 +183,7 @@ def _of_the_batching(asked: Scenario, decision: Decision, choice: Option) -> Ite
             delay = span(choice.consumer.behaviours.idle_poll)
             yield f"If the queue falls quiet, the window can delay a message {delay}."
         if not (asked.consumer.workload.per_message.high or choice.batch == 1):
-            yield f"This takes --duration as the time for {choice.batch:,} messages."
+            yield f"--duration is taken as the time for {choice.batch:,} messages (see --per-message)."
     if choice.batch > max(given.batch, limits.MESSAGES_PER_POLL):
         yield (
             f"The function must have the memory for {choice.batch:,} messages at once. AWS does not say how fast it"
@@ -194,8 +215,8 @@ def _what_ifs(decision: Decision) -> list[WhatIf]:
     return [one for one in decision.what_if if has_pollers or "slots" not in one.assume]
 
 
-def _needs(what_if: WhatIf, choice: Setting) -> str:
-    needs, then = what_if.needs, "no setting is enough"
+def _needs(what_if: WhatIf, choice: Setting, *, is_capped: bool) -> str:
+    needs, then = what_if.needs, f"no setting{' within your cap' * is_capped} is enough"
     if needs:
         same_maximum = needs.min_pollers and needs.max_pollers == choice.max_pollers
         then = f"you need {f'MinimumPollers {needs.min_pollers}' if same_maximum else setting_words(needs)}"

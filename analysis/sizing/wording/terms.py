@@ -29,6 +29,10 @@ from experiment.plan.mapping import MappingSetting, min_batch_window_s
 from experiment.plan.units import format_size
 
 _EMULATED = "the mapping was read from an emulator, and says nothing about AWS"
+ONLY_EMULATED = (
+    "Only the emulated trials make this setting pass: by the cautious estimate, it misses the SLO. Prove it with --aws"
+    " before you deploy it."
+)
 LIMITS = {
     Limit.DEFAULT_MODE: f"default mode's limit of {limits.DEFAULT_MODE_CEILING:,} concurrent invocations",
     Limit.CAP: "the concurrency cap",
@@ -77,7 +81,7 @@ def _run_words(measured: Measured, *, is_calibrated: bool) -> str:
 
 def assumptions(assumed: Mapping[str, float]) -> str:
     pairs = [f"{key}={spell_key(key, value)}" for key, value in assumed.items()]
-    return f"As you asked, AWS is assumed to behave with {listed(pairs, None)}."
+    return f"AWS is assumed to behave with {listed(pairs, None)}."
 
 
 def consumer_words(consumer: Consumer) -> str:

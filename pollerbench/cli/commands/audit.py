@@ -8,7 +8,7 @@ import typer
 
 from experiment.errors import InputError
 from pollerbench.cli.environment import use_account, use_emulator
-from pollerbench.cli.options import Assume, AwsProfile, Explain, Json, Region
+from pollerbench.cli.options import Assume, AwsProfile, Explain, Json, Region, as_words
 from pollerbench.cli.output import answer_console, emit_json
 from pollerbench.cli.waiting import showing
 
@@ -62,12 +62,12 @@ def audit(
     from pollerbench.audit import AuditOptions, run_audit
     from pollerbench.cli.terminal import show_answer
 
-    options, progress = AuditOptions(start, end, slo, tuple(assume or ()), measured), ["Connecting to the account."]
+    options, progress = AuditOptions(start, end, slo, tuple(assume or ()), measured), [""]
     with showing(lambda: progress[-1]), _account(profile, region, simulate=simulate):
         found = run_audit(uuids or [], options, plans, progress.append)
     given = {"--from": start, "--to": end, "--measured": measured, "--profile": profile, "--region": region}
     pairs = [*given.items(), *(("--assume", one) for one in assume or ())]
-    answer = answer_of(found, [word for name, value in pairs if value for word in (name, str(value))])
+    answer = answer_of(found, as_words(pairs))
     if simulate:
         answer = replace(answer, next_step="To audit your own account, leave out --simulate.", commands=())
     show_answer(answer, answer_console(as_json), explain=explain)

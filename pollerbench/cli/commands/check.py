@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from experiment.errors import InputError, UserError
-from pollerbench.cli.options import Assume, Explain, Json
+from pollerbench.cli.options import Assume, Explain, Json, as_words
 from pollerbench.cli.output import answer_console, emit_json
 
 
@@ -97,7 +97,9 @@ def check(
     except (UserError, OSError) as error:
         report.write_files(answer.refused(error), markdown, junit)  # or CI would show an earlier answer, or none
         raise
-    shown = report.answer_of_one(one) if one else report.answer_of_many(checks)
+    given = [("--trial", trial), *(("--measured", run) for run in measured or ())]
+    given += [("--assume", pair) for pair in assume or ()]
+    shown = report.answer_of_one(one, as_words(given)) if one else report.answer_of_many(checks)
     show_answer(shown, answer_console(as_json), explain=explain)
     report.write_files(checks, markdown, junit)
     if as_json:

@@ -43,7 +43,8 @@ def size(
         from analysis.sizing.page import sizing_html
 
         write_atomically(html, sizing_html(sizing))
-    hint = "Add --explain for the working" + (", or --show cdk for code." if sizing.snippets and not show else ".")
+    code = ", or --show cdk for code" if sizing.snippets and not show else ""
+    hint = f"Add --explain for details and alternatives{code}."
     shown = terminal_answer(sizing, show, is_scheduled=bool(scenario.peaks_at))
     show_answer(shown, answer_console(as_json), explain=explain, hint=hint)
     if as_json:
