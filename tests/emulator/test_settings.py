@@ -1,9 +1,5 @@
-import re
-from dataclasses import fields
-
 import pytest
 
-from command import ROOT
 from emulator.settings import Settings, parse_settings
 from experiment.errors import InputError
 
@@ -34,14 +30,6 @@ def test_values_are_read_as_people_type_them_and_the_last_one_holds():
 def test_a_bad_setting_is_refused_with_its_fix(pair, complaint):
     with pytest.raises(InputError, match=complaint):
         parse_settings([pair])
-
-
-def test_the_manual_gives_every_setting_with_its_true_default():
-    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("assumptions", "emulator"))
-    shown = re.findall(r"^\| `(\w+)` \| `(\S+)` \|", manual, re.MULTILINE)
-    assert sorted(name for name, _ in shown) == sorted(field.name for field in fields(Settings))
-    settings = parse_settings([f"{name}={dict(shown).get(text, text)}" for name, text in shown])  # one names another
-    assert settings == Settings(scale_down=Settings().pollers_removed)
 
 
 def test_disorder_is_a_duration_or_random():

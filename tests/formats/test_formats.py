@@ -68,7 +68,7 @@ def test_a_released_search_is_compared_with_one_whose_trials_have_a_baseline(tmp
     for trial in later["trials"]:
         trial["settings"]["baseline"] = 5
     (tmp_path / "result.json").write_text(json.dumps(later))
-    assert "no regression against 1 earlier run" in pollerbench("compare", released, tmp_path / "result.json").stdout
+    assert "No regression against 1 earlier run" in pollerbench("compare", released, tmp_path / "result.json").stdout
 
 
 def test_a_plan_from_a_released_size_keeps_every_key_and_its_traffic():

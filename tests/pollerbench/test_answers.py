@@ -48,6 +48,7 @@ def test_progress_is_one_line_for_each_trial_and_the_working_needs_no_second_run
     assert sorted(re.findall(r"^ *\d+:\d\d (.*): \w+", done.stderr, re.MULTILINE)) == sorted(trials)
     answer, _, hint = done.stdout.rstrip().rpartition("\n")
     explained = pollerbench(*shlex.split(hint.partition("pollerbench ")[2]), cwd=tmp_path).stdout
+    explained = re.sub(r"^AWS's example: .*\n", "", explained, flags=re.MULTILINE)  # a term, defined under its table
     assert explained.startswith(answer) and "Limited by" in explained.removeprefix(answer)
 
 

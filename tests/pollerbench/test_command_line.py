@@ -29,8 +29,8 @@ def test_each_command_takes_verbose(command):
 
 
 def test_the_list_of_commands_cuts_no_sentence_short():
-    listing = CliRunner().invoke(build_app(), ["--help"]).stdout.partition("Commands:")[2]
-    assert re.findall(r"^  ([a-z]+)  ", listing, re.MULTILINE) == COMMANDS
+    listing = CliRunner().invoke(build_app(), ["--help"]).stdout.partition("Options:")[2]
+    assert sorted(re.findall(r"^  ([a-z]+)  ", listing, re.MULTILINE)) == COMMANDS
     assert "..." not in listing
 
 

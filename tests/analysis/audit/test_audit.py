@@ -14,7 +14,7 @@ from benchmarks.production import live
 from benchmarks.served_account import ACCOUNT, Served, ServedAccount
 from command import ROOT, pollerbench, pollerbench_json
 from experiment.errors import InputError
-from pollerbench.audit import AuditOptions, period_of, read_mapping
+from pollerbench.audit import AuditOptions, period_of, read_mapping, run_audit
 from pollerbench.cloud.aws.account import Account
 from pollerbench.cloud.aws.survey import age_alarm
 
@@ -128,7 +128,7 @@ def account():
 @pytest.fixture(scope="module")
 def whole(account, tmp_path_factory):
     page = tmp_path_factory.mktemp("audit") / "audit.html"
-    done = pollerbench("audit", "--json", "--html", page, env=aimed(account))
+    done = pollerbench("audit", "--json", "--explain", "--html", page, env=aimed(account))
     return json.loads(done.stdout), done.stderr, page.read_text()
 
 
@@ -223,13 +223,21 @@ def test_the_most_urgent_come_first_and_the_answer_says_what_it_is(whole):
     assert statuses == sorted(statuses, key=["at_risk", "wasteful", "unknown", "ok"].index)
     assert (audit["evidence"], len(statuses)) == ("emulated", len(MAPPINGS) - 1)
     for words in (
-        "say nothing about AWS",
-        "30 of 30",
+        "(emulated, not measured on AWS).",
         "AWS denied GetFunctionConfiguration",
         "assumed; --slo",
         "unseen.",
     ):
         assert words in text
+
+
+def test_progress_counts_the_mappings_that_are_finished(monkeypatch):
+    said = []
+    with ServedAccount([served(name, {"BatchSize": 10}, {}) for name in ("one", "two")], 60 * MINUTES) as account:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{account.server_port}")
+        run_audit([], AuditOptions(), None, said.append)
+    reading = "Reading 2 mappings in us-east-1. Nothing is changed."
+    assert said == [reading, f"{reading} Finished so far: 1.", f"{reading} Finished so far: 2."]
 
 
 def test_the_page_draws_each_incident_and_keeps_names_as_text(whole):
@@ -282,7 +290,7 @@ def test_a_quiet_mapping_is_read_by_the_hour_but_for_its_traffic_and_alarms_may_
         audit = pollerbench_json("audit", env=aimed(account))
     series = len(QUIET) + 4  # the age, the size and the duration are read as several statistics
     assert account.calls.count("cloudwatch:GetMetricData") == 2 and account.points_served <= 3 * series + MINUTES
-    assert audit["mappings"][0]["status"] == "ok" and "alarms could not be read" in audit["notes"][0]
+    assert audit["mappings"][0]["status"] == "ok" and "alarms could not be read" in " ".join(audit["notes"])
 
 
 def test_histories_from_the_emulators_model():

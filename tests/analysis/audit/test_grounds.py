@@ -233,9 +233,7 @@ def test_a_maximum_that_is_enough_stays_and_needs_no_reservation():
 )
 def test_a_cap_that_is_below_the_traffic_is_kept_and_named_first(found, uuid, name, value, needed):
     assert found[uuid]["recommended"] is None
-    assert found[uuid]["notes"][0].startswith(
-        f"{name} is {value}, and by the model the busiest minute needs about {needed}"
-    )
+    assert found[uuid]["notes"][0].startswith(f"{name} is {value}, and the busiest minute needs about {needed}")
     assert found[uuid]["low_caps"] == [{"name": name, "value": value, "needed": needed}]
 
 
@@ -255,7 +253,7 @@ def test_an_assumed_behaviour_changes_the_recommendation_and_is_said(account, fo
     arguments, env = ("audit", "cut", "--from", f"{DAYS}d", "--assume"), aimed_at(account.server_port)
     answer = pollerbench_json(*arguments, "ramp=20", env=env)
     assert answer["mappings"][0]["recommended"]["min_pollers"] > found["cut"]["recommended"]["min_pollers"]
-    assert "AWS is assumed to behave with ramp=20" in answer["notes"][0]
+    assert "AWS is assumed to behave with ramp=20" in " ".join(answer["notes"])
     before = len(account.calls)
     assert "--assume: 'rmp' is not a setting" in pollerbench(*arguments, "rmp=20", env=env, expect=2).stderr
     assert len(account.calls) == before

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from benchmarks.audit import HOUR_S, score
 from benchmarks.production import live
 from benchmarks.served_account import ServedAccount
 from command import aimed_at, pollerbench, pollerbench_json
 from experiment.plan.slowdown import Slowdown
+from pollerbench.cli.main import build_app
 
 AGE = "ApproximateAgeOfOldestMessage"
 SEEDS = {"healthy": 0, "ramp": 3, "ceiling": 100012, "throttles": 5, "overload": 100019, "stall": 100024}
@@ -106,7 +108,7 @@ def test_a_mapping_that_was_changed_since_is_replayed_with_the_setting_of_the_da
 def test_the_page_draws_both_replays_and_the_duration(found, folder):
     page = (folder / "audit.html").read_text()
     for words in (
-        "replayed with default mode, cap 12",
+        "replayed with MaximumConcurrency 12",
         'replayed with default mode"',
         'aria-label="Function duration"',
     ):
@@ -148,12 +150,18 @@ def test_a_period_needs_a_mapping():
     assert "--from: it has no effect without --mapping" in pollerbench("size", "--from", "2h", expect=2).stderr
 
 
-def test_check_judges_the_plans_unedited_alone_and_against_the_live_mappings(account, found, folder, tmp_path):
+def test_check_judges_the_plans_unedited_alone_and_against_the_live_mappings(
+    account, found, folder, tmp_path, monkeypatch
+):
+    # The margins take most of the time, and check/test_many.py checks them.
+    monkeypatch.setattr("analysis.gate.wording.consumer.margin_of", lambda prediction: None)
     assert (found["silent"]["plan"], found["silent"]["remarks"][-1]) == (None, "no_plan")
     listed = tmp_path / "mappings.json"
     listed.write_text(json.dumps({"EventSourceMappings": [one.described() for one in account.mappings.values()]}))
-    for against in ((), ("--against", listed)):
-        answer = pollerbench_json("check", folder, *against, expect=1)
+    for against in ((), ("--against", str(listed))):
+        done = CliRunner().invoke(build_app(), ["check", str(folder), *against, "--json"], catch_exceptions=False)
+        assert done.exit_code == 1
+        answer = json.loads(done.stdout)
         checks = {
             tomllib.loads((folder / one["plan"]).read_text())["check"]["resource"]: one for one in answer["checks"]
         }

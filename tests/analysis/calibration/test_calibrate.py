@@ -52,7 +52,7 @@ def run(tmp_path_factory):
     path = tmp_path_factory.mktemp("calibrate") / "run"
     emulate = [word for key, (text, _) in TRUTH.items() for word in ("--emulate", f"{key}={text}")]
     done = pollerbench("calibrate", "--simulate", "--out", path, *emulate)
-    assert done.stdout.startswith("emulated")
+    assert done.stdout.startswith("Emulated, not measured on AWS:")
     assert f"Calibration: {path / 'calibration.toml'}" in done.stderr
     return path
 
@@ -79,8 +79,9 @@ def test_its_file_is_small_and_does_not_name_the_account(run):
 
 
 def test_its_page_charts_each_figure_and_calls_none_of_them_awss(run):
-    page = (run / "report.html").read_text().partition('id="calibration"')[2].partition("</section>")[0]
-    assert page.count("<figure") == len(KEYS)  # the climb shows two figures, and the test spike has a chart too
+    page = (run / "report.html").read_text()
+    charts = page.partition('<div class="charts">')[2].partition("</div>")[0]
+    assert charts.count("<figure") == len(KEYS)  # the climb shows two figures, and the test spike has a chart too
     assert ">Emulated</th>" in page
     assert ">Measured</th>" not in page
 
@@ -142,9 +143,9 @@ def test_pollers_that_take_one_message_at_a_time_are_measured_too_and_compared_w
 def test_pollers_that_share_one_small_limit_give_no_ramp(tmp_path, monkeypatch):
     pooled = property(lambda mapping: min(1, 3 / max(1, mapping._employed)), lambda *_: None)
     monkeypatch.setattr("emulator.model.mapping.Mapping.strength", pooled, raising=False)
-    result = analyse(simulate_calibration([], tmp_path / "run")).result
+    result = analyse(simulate_calibration([], tmp_path / "run", short=True)).result
     assert "ramp" not in result.calibrated.behaviours
-    assert any("cannot express" in line for line in result.explanation)
+    assert any("the simulation cannot reproduce" in line for line in result.explanation)
 
 
 def test_the_end_of_the_backlog_is_not_taken_for_a_second_step():
@@ -178,7 +179,7 @@ def test_the_prediction_is_on_disk_before_its_spike_is_deployed_and_a_misfit_is_
     result = analyse(folder).result
     assert result.calibration_confirmed is False
     assert result.calibration["ramp"] is None
-    assert any("cannot express" in line for line in result.explanation)
+    assert any("the simulation cannot reproduce" in line for line in result.explanation)
 
 
 def test_a_run_that_is_cut_off_keeps_what_it_measured_as_unconfirmed(tmp_path, monkeypatch):
@@ -194,4 +195,5 @@ def test_a_run_that_is_cut_off_keeps_what_it_measured_as_unconfirmed(tmp_path, m
     result = pollerbench_json("resume", tmp_path / "run", expect=3)
     assert (result["prediction_error"], result["calibration"]["slots"]["value"]) == (None, 10)
     calibration = read_calibration(tmp_path / "run/calibration.toml")
+    assert "ramp" in calibration.behaviours  # so where a short calibration gives none, its length is not why
     assert (calibration.confirmed, calibration.allowance) == (False, 0.15)

@@ -1,6 +1,7 @@
 """What a calibration file means to the model, and how a bad one is refused."""
 
 import math
+import re
 
 import pytest
 
@@ -75,7 +76,7 @@ def test_an_unconfirmed_one_lengthens_the_cautious_age_by_its_error(tmp_path):
     sizing = pollerbench_json("size", *options, "--measured", tmp_path / "calibration.toml")
     conditions = " ".join(sizing["conditions"])
     assert "unconfirmed, because its test spike was 40% off" in conditions
-    assert "did not measure fill" in conditions
+    assert re.search(r"did not measure [^.]*\(fill\)", conditions)
     assert "in eu-west-1 on 2027-01-04" in sizing["basis"]
 
 

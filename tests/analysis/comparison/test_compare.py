@@ -183,7 +183,7 @@ def test_the_command(tmp_path):
     moved = made_up(capacity(92), capacity(9, "new", batch=1), region="eu-west-1", runtime="python3.14")
     runs = saved(tmp_path, made_up(capacity(100)), moved)
     printed = pollerbench("compare", *runs, expect=1).stdout
-    assert printed.startswith("emulated")
+    assert printed.splitlines()[0].endswith("(emulated, not measured on AWS).")
     for words in ("-8.0%", "from us-east-1 to eu-west-1", "from python3.13 to python3.14", "new: no earlier run"):
         assert words in printed
     document = pollerbench_json("compare", *runs, "--tolerance", "10 %")

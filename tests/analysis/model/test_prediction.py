@@ -224,9 +224,10 @@ def test_a_simulated_spike_has_the_predicted_age(keys, tmp_path):
 
 def test_the_benchmarks_run_and_can_miss(monkeypatch):
     assert sizing.accuracy(range(3, 4))
-    assert sizing.proofs(range(3, 4))
-    monkeypatch.setitem(sizing.EMULATORS, "a slow poller", ["slots=1", "polls=1", "default_ramp=1"])
-    assert not sizing.proofs(range(3, 4))
+    small = range(24, 25)  # a workload that is quick to size
+    assert sizing.proofs(small)
+    monkeypatch.setattr(sizing, "EMULATORS", {"a slow poller": ["slots=1", "polls=1", "default_ramp=1"]})
+    assert not sizing.proofs(small)
 
 
 @pytest.mark.parametrize("traffic", [spike(1_000_000, 1), Traffic(np.array([1, 86_400.0]), np.array([1e6, 0]))])

@@ -48,11 +48,11 @@ def test_every_file_says_emulated_at_its_start(reported):
         assert "emulated" in (reported.path / name).read_text()[:600], name
 
 
-def test_plain_lines_give_the_evidence_first_and_the_answer_last(reported):
+def test_plain_lines_give_the_evidence_and_the_answer_first_and_the_next_step_last(reported):
     result, lines = result_of(reported.path), reported.printed.splitlines()
-    assert lines[0].startswith("emulated")
-    assert lines[-2] == result.headline
-    assert lines[-1] == f"Next: {common.printable(result.next_step)}"
+    assert lines[0].startswith("Emulated, not measured on AWS:")
+    assert lines[0] == result.headline
+    assert lines[-2:] == [f"Next: {common.printable(result.next_step)}", "Add --explain to see the working."]
     assert any(line.startswith(MARKUP) and " 98.0 " in line for line in lines)
     assert any(line.startswith("- denied: ") and "Ask for access." in line for line in lines)
     assert "\x1b" not in reported.printed
@@ -62,13 +62,14 @@ def test_a_terminal_of_80_columns_loses_no_figure(reported):
     lines = on_a_terminal(result_of(reported.path))
     assert max(map(len, lines)) <= 80
     assert not any("\u2026" in line for line in lines)
-    assert any(re.search(r"98\.0 +97\.\d to 98\.\d +100 +10 +100 +concurrency", line) for line in lines)
+    for figures in (r"98\.0 +97\.\d to 98\.\d +100 +10 *$", r" 100 +concurrency"):  # its row in each table
+        assert any(line.startswith(MARKUP[:4]) and re.search(figures, line) for line in lines)
 
 
 def test_names_of_the_built_in_plans_stay_on_one_line():
     trials = [spike(8, "max_concurrency"), spike(25, "sale min_pollers=10"), capacity(98, "linearity pollers=16")]
     lines = on_a_terminal(made_up(*trials))
-    assert [sum(line.startswith(trial.name) for line in lines) for trial in trials] == [2, 2, 1]
+    assert [sum(line.startswith(trial.name) for line in lines) for trial in trials] == [2, 2, 2]
 
 
 def test_junit_has_a_failure_for_a_missed_slo_and_an_error_for_an_invalid_trial(reported):
@@ -106,9 +107,9 @@ def test_a_report_stands_alone(reported, name):
         "ceil(10 / duration in seconds) * batch size",
         "10 EPS for one of 1 s",
         GUIDE,
-        "The emulator follows the formula by construction",
-        "1KB messages in batches of up to 10; the function takes 500ms per invocation",
-        "Messages a second: 20 for 3s, then 600 for 4s; 2,460 in all",
+        "The emulator is built to follow the formula",
+        "Messages: 1 KB. Function duration: 500 ms. Batch size: 10.",
+        "Messages a second: 20 for 3s, then 600 for 4s (2,460 in all)",
         "MinimumPollers 2, MaximumPollers 200",
         "$13.51",  # 2 pollers for 730 hours at $0.00925
     ]
@@ -130,19 +131,19 @@ def test_a_problem_that_trials_share_is_said_once():
 @pytest.mark.parametrize(
     ("keys", "setting", "usd", "load"),
     [
-        ('profile = [{ rate = 90, ramp = "1m" }]', "default mode", 0, "from 0 to 90 over 60s; 2,700 in all"),
+        ('profile = [{ rate = 90, ramp = "1m" }]', "default mode", 0, "from 0 to 90 over 60s (2,700 in all)"),
         (
             'max_concurrency = 5\nreserved_concurrency = 9\nprofile = [{ rate = 0.5, hold = "2s" }]',
             "default mode, MaximumConcurrency 5, reserved concurrency 9",
             0,
-            "0.5 for 2s; 1 in all",
+            "0.5 for 2s (1 in all)",
         ),
         (
             "min_pollers = 100\n"
             'profile = [{ repeat = 3, steps = [{ rate = 10, hold = "5s" }, { rate = 30, hold = "5s" }] }]',
             "MinimumPollers 100, MaximumPollers 200",
             675.25,
-            "20 on average and 30 at the peak, for 30s; 600 in all",
+            "20 on average and 30 at the peak, for 30s (600 in all)",
         ),
     ],
 )
@@ -153,7 +154,8 @@ def test_a_spikes_setting_cost_and_load(keys, setting, usd, load):
 
 
 def test_a_multiple_is_given_in_times(reported):
-    assert "% of the formula's prediction, and 4.1 to 9.8 times the example's" in reported.printed
+    findings = " ".join(result_of(reported.path).explanation)
+    assert "% of the formula's prediction, and 4.1 to 9.8 times the example's" in findings
 
 
 def test_the_summary_renders_names_as_text(reported):

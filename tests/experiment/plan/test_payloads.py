@@ -165,8 +165,9 @@ def test_a_runner_finds_them_in_its_bundle_and_a_changed_file_is_noticed(tmp_pat
 
 def test_they_size_a_proof_whose_folder_reports_without_them(tmp_path):
     plan, run = saved(tmp_path, A + b"\n" + B.ljust(3000), function="orders:staging"), tmp_path / "run"
-    assert "2 payloads of 29B..3010B" in pollerbench("size", plan, "--plan", tmp_path / "proof.toml").stdout
-    assert "3KB messages" in pollerbench("size", plan, "--size", "3KB").stdout
+    sized = pollerbench("size", plan, "--plan", tmp_path / "proof.toml", "--explain").stdout
+    assert "2 payloads of 29 B to 3010 B" in sized
+    assert "Messages: 3 KB." in pollerbench("size", plan, "--size", "3KB", "--explain").stdout
     result = pollerbench_json("prove", tmp_path / "proof.toml", "--simulate", "--out", run)
     assert result["trials"][0]["work"]["size_bytes"]["max"] == 3010
     assert result["explanation"][-1].startswith("orders:staging was not invoked")

@@ -21,6 +21,16 @@ from experiment.plan.slo import Slo
 from samples import capacity, made_up, program, saved
 
 WORKFLOW = ROOT / "examples" / "github-pull-request.yml"
+SLOW = """
+[[trial]]
+size = "3KB"
+duration = "4s"
+slo = "p99 < 9s"
+min_pollers = 25
+max_pollers = 60
+baseline = 20
+profile = [{ rate = 250, hold = "1m" }]
+"""
 
 
 def edit(path, old, new):
@@ -103,7 +113,7 @@ def test_a_capacity_run_outranks_the_documented_limits(check, plan, tmp_path):
     answer = check(None, "--measured", run)
     assert (answer["evidence"], answer["meets_slo"]) == ("emulated", False)
     edit(plan, "250ms", "200ms")
-    with pytest.raises(InputError, match="holds only for its own workload"):
+    with pytest.raises(InputError, match="trial of this workload, and a measurement holds only for its own"):
         check(None, "--measured", run)
 
 
@@ -115,14 +125,22 @@ def test_a_pass_that_stopped_early_does_not_outrank_a_hot_groups_slow_backlog():
     assert [gate.verdict(deployment).cause for gate in gates] == ["groups", None]
 
 
-def test_only_the_misses_count_of_a_search_that_did_not_judge_the_baseline(check, plan, tmp_path):
-    keys = 'size = "1KB"\nduration = "4s"\nslo = "p99 < 9s"\nbaseline = 20\nprofile = [{ rate = 250, hold = "1m" }]'
-    plan.write_text(f"[[trial]]\n{keys}")
-    result = pollerbench_json("prove", plan, "--simulate", "--emulate", "ramp=20", "--out", tmp_path / "run")
+@pytest.fixture(scope="module")
+def proof(tmp_path_factory):
+    """The folder of a search for SLOW, on an emulator that scales slowly."""
+    folder = tmp_path_factory.mktemp("proof")
+    (folder / "plan.toml").write_text(SLOW)
+    pollerbench("prove", folder / "plan.toml", "--simulate", "--emulate", "ramp=20", "--out", folder / "run")
+    return folder / "run"
+
+
+def test_only_the_misses_count_of_a_search_that_did_not_judge_the_baseline(check, plan, proof, tmp_path):
+    plan.write_text(SLOW)
+    result = json.loads((proof / "result.json").read_text())
     for trial in result["trials"]:
         del trial["settings"]["baseline"]
     (tmp_path / "result.json").write_text(json.dumps(result))
-    missed = template(result["highest_missed"], 200)
+    missed = template(result["highest_missed"], 60)
     hopeful = [f"--assume={one}" for one in ("scale_lag=0.25s", "disorder=1s", "ramp=400")]
     assert check(missed, *hopeful)["meets_slo"]
     answer = check(missed, *hopeful, "--measured", tmp_path / "result.json")
@@ -130,30 +148,25 @@ def test_only_the_misses_count_of_a_search_that_did_not_judge_the_baseline(check
     assert "passes do not count" in " ".join(answer["notes"])
 
 
-def test_what_prove_found_passes_and_what_it_saw_miss_fails(check, plan, tmp_path):
-    edit(plan, "3000", "250")
-    edit(plan, "rate = 100,", "rate = 20,")
-    edit(plan, "< 5s", "< 9s")
-    edit(plan, "250ms", "4s")
-    result = pollerbench_json("prove", plan, "--simulate", "--emulate", "ramp=20", "--out", tmp_path / "run")
+def test_what_prove_found_passes_and_what_it_saw_miss_fails(check, plan, proof, tmp_path):
+    plan.write_text(SLOW)
+    result = json.loads((proof / "result.json").read_text())
     found, missed = result["recommended"]["min_pollers"], result["highest_missed"]
     prompt = ["--assume", "scale_lag=0.25s", "--assume", "disorder=1s"]  # as the emulator is
     assert check(template(missed, 60), *prompt)["meets_slo"], "the documented ramp is five times as fast"
-    answers = [check(template(minimum, 60), "--measured", tmp_path / "run") for minimum in (found, missed)]
+    answers = [check(template(minimum, 60), "--measured", proof) for minimum in (found, missed)]
     assert [(answer["evidence"], answer["meets_slo"]) for answer in answers] == [
         ("emulated", True),
         ("emulated", False),
     ]
 
-    documented, fitted = (
-        pollerbench_json("size", plan, *options) for options in (prompt, ["--measured", tmp_path / "run"])
-    )
+    documented, fitted = (pollerbench_json("size", plan, *options) for options in (prompt, ["--measured", proof]))
     assert documented["recommended"]["min_pollers"] <= missed < fitted["recommended"]["min_pollers"]
-    assert fitted["basis"].startswith("emulated: the model was fitted")
-    assert f"trials found MinimumPollers {found}" in " ".join(fitted["conditions"])
+    assert fitted["basis"].startswith("emulated: the simulation was fitted")
+    assert f"the run that you gave found MinimumPollers {found}" in " ".join(fitted["conditions"])
 
-    edit(plan, '"2m"', '"3m"')  # other traffic leaves only the fitted model
-    assert not check(template(missed - 1, 60), "--measured", tmp_path / "run")["meets_slo"]
+    edit(plan, '"1m"', '"90s"')  # other traffic leaves only the fitted model
+    assert not check(template(missed - 1, 60), "--measured", proof)["meets_slo"]
 
     def age_s(*options, **fitted):
         result["search"]["fitted"] = fitted
@@ -166,8 +179,8 @@ def test_what_prove_found_passes_and_what_it_saw_miss_fails(check, plan, tmp_pat
     assert age_s("--assume", "scale_lag=1s", **unsure) == age_s(ramp=60, lag_s=1)
 
     edit(plan, "3KB", "4KB")
-    with pytest.raises(InputError, match="holds only for its own workload"):
-        check(None, "--measured", tmp_path / "run")
+    with pytest.raises(InputError, match="another workload, and a measurement holds only for its own"):
+        check(None, "--measured", proof)
 
 
 def test_several_values_after_one_parameter_are_refused_without_being_shown(plan):

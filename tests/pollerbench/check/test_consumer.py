@@ -172,7 +172,7 @@ def test_a_timeout_that_nobody_stated_is_not_blamed(check, planned):
     template["Resources"]["Orders"]["Properties"]["FunctionName"] = {"Fn::ImportValue": "worker"}
     answer = check(template)
     assert answer["cause"] == "visibility"
-    assert "passes: set VisibilityTimeout to 6." in answer["advice"][1]
+    assert "To pass, set VisibilityTimeout to 6." in answer["advice"][1]
 
 
 @pytest.mark.parametrize(("key", "value", "cause"), [("timeout", 1, "timeout"), ("delay", 60, "delay")])

@@ -100,7 +100,7 @@ def test_each_plan_gets_its_single_answer_with_failures_first_and_nothing_hidden
     rows = [line.split() for line in lines if line.startswith("plans/")]
     assert [row[1] for row in rows] == ["ERROR", "ERROR", "MISS:", "PASS"]
     assert rows[-1][-3:] == [*(f"{one:g}x" for one in fine["margin"].values()), f"${fine['usd_month']['likely']:.2f}"]
-    assert lines[-1] == "ERROR: 1 of 4 plans passed. 1 missed. 2 could not be judged. 1 mapping has no plan."
+    assert lines[0] == "ERROR: 1 of 4 plans passed, 1 missed, 2 could not be judged and 1 mapping has no plan."
 
 
 def test_a_mapping_with_no_plan_fails_only_when_plans_are_required():

@@ -36,7 +36,7 @@ FAULTS = {
     "throttled": (None, lambda call: refusal(call, 400, "ThrottlingException", "Rate exceeded")),
     "vanished": (None, lambda call: HANG_UP),
 }
-SAYS = {"sigint": "Stopping", "sigterm": "Stopping", "sigkill": ": deploy"}
+SAYS = {"sigint": "Stopping", "sigterm": "Stopping", "sigkill": "is kept in"}
 SAYS |= {"full disk": "could not be written", "expired": "expired", "throttled": "throttl", "vanished": "reached"}
 CASES = [(QUICK, "deploy", "sigint"), (QUICK, "fill", "expired"), (QUICK, "load", "vanished")]
 CASES += [(QUICK, "collect", "throttled"), (QUICK, "teardown", "sigkill")]
@@ -74,6 +74,8 @@ def test_a_stopped_run_leaves_nothing(account, tmp_path, trial, phase, fault):
 
     assert struck
     assert SAYS[fault] in said
+    if fault == "sigkill":
+        assert ": deploying" in (out / "run.log").read_text()
     family.assert_gone()
     if fault in ("sigint", "sigterm", "full disk"):
         assert account.mappings() == []

@@ -75,7 +75,7 @@ def test_it_gives_the_direct_runs_verdict(account, aws, tmp_path):
     assert ours["work"]["size_bytes"] == {"p50": 19, "p99": 25, "max": 25}
     assert not any(b"PRIVATE-" in path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file())
     assert (result["evidence"], ours["slo_met"]) == ("emulated", True)
-    assert (done.stderr.count("Mbit/s at the peak"), done.stderr.count("burst: load")) == (1, 1)
+    assert (done.stderr.count("Mbit/s at the peak"), done.stderr.count("burst: finished")) == (1, 1)
     assert "sqs:SendMessageBatch" in aws.made["build"] - aws.made["user"]
     assert aws.boundaries == {f"arn:aws:iam::{ACCOUNT}:policy/pollerbench-{result['run_id']}-runner"}
     assert "boundary" not in (tmp_path / "run/plan.toml").read_text()

@@ -25,8 +25,8 @@ def test_the_default_run_finds_the_formula_whatever_the_environment_holds(tmp_pa
         }
         output = pollerbench("run", env=hostile, cwd=tmp_path)
     assert trap.calls == []
-    assert output.stdout.startswith("emulated")
-    assert output.stderr.startswith("emulated")
+    assert output.stdout.startswith("Emulated, not measured on AWS:")
+    assert " is emulated, " in output.stderr.partition(": finished")[0]  # before any trial's line
     assert "\x1b" not in output.stdout + output.stderr
 
     (folder,) = (tmp_path / "runs").iterdir()

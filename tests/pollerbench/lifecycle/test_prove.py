@@ -42,7 +42,7 @@ def test_it_finds_the_minimum_of_an_emulator_that_the_model_has_wrong(tmp_path):
     folder = RunFolder.open(run)
     space, emulator = Space.of_run(folder.plan, folder.record.search), Settings(slots=8, ramp=40, seed=1)
     assert [whole_trial_passes(space.trial_at(best + more), emulator, "t01", 0) for more in (-2, 1)] == [False, True]
-    assert f"too narrowly to rely on: MinimumPollers {best - 1}," in (run / "summary.md").read_text()
+    assert f"MinimumPollers {best - 1} passed too narrowly to rely on" in (run / "summary.md").read_text()
     assert result["search"]["fitted"]["eps_per_poller"] == pytest.approx(0.8, rel=0.15)
     assert result["search"]["fitted"]["ramp"] == pytest.approx(40, rel=0.25)
     assert [trial["slo_met"] for trial in trials if trial["name"] == "default mode"] == [False]
@@ -54,16 +54,19 @@ def test_it_finds_the_minimum_of_an_emulator_that_the_model_has_wrong(tmp_path):
 
     top, rest = (run / "summary.md").read_text().split("### The trials")
     for fact in (
-        "Workload: 1KB",
-        f"MinimumPollers {best},",
-        "Monthly cost",
-        "Next lower that missed",
+        "Messages: 1 KB.",
+        f"**Setting:** MinimumPollers {best} and MaximumPollers 200",
+        "a month with SQS and Lambda",
+        f"and MinimumPollers {result['highest_missed']} does not",
         "of the formula",
     ):
         assert fact in top
     assert f'"MinimumPollers": {best}' in top.replace('":', '": ').replace("  ", " ")
     assert " of 310 s" in rest
-    assert all(part in (run / "report.html").read_text() for part in ("Age against MinimumPollers", "fitted model"))
+    assert all(
+        part in (run / "report.html").read_text()
+        for part in ("Age against MinimumPollers", "simulated, from these trials")
+    )
     assert ElementTree.parse(run / "junit.xml").getroot().attrib["failures"] == "0"
 
     (run / "result.json").unlink()
@@ -154,7 +157,7 @@ def test_a_failed_deployment_is_made_up_for(tmp_path):
     simulation.cloud.wait_for_stack = fail_once
     folder = simulate_search(BRIEF | {"peak": "1"}, [], tmp_path / "run", simulation=simulation)
     result, code = conclude(
-        folder, {"It was rolled back.": Exit.AWS_FAILED}, interrupted=False, profile=None, as_json=False
+        folder, {"It was rolled back.": Exit.AWS_FAILED}, interrupted=False, profile=None, as_json=False, explain=False
     )
     assert ([trial.slo_met for trial in result.trials], code) == ([None, True, True], Exit.PASSED)
 

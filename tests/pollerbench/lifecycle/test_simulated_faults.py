@@ -56,7 +56,8 @@ def expected_exit(phase, fault):
 
 
 def conclude(run):
-    return ending.conclude(run.folder, run.errors, interrupted=run.stop.is_set(), profile=None, as_json=False)
+    interrupted = run.stop.is_set()
+    return ending.conclude(run.folder, run.errors, interrupted=interrupted, profile=None, as_json=False, explain=False)
 
 
 @pytest.mark.parametrize("fault", SAYS)

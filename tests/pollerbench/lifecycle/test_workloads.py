@@ -155,7 +155,7 @@ def test_the_reports_state_the_workload(found, folder):
     rows = pl.read_csv(folder / "run/trials.csv").filter(name="fifo").select("record_failures", "hot_groups").rows()
     assert rows == [("1%", "2=20%")]
     summary = (folder / "run/summary.md").read_text()
-    for words in ("20% of the messages in 2 of them", "fails 1% of records", "behind a backlog of 40,000"):
+    for words in ("groups: 50, of which 2 carry 20%", "Failures: 1% of records", "behind a backlog of 40,000"):
         assert words in summary
 
 
@@ -168,7 +168,7 @@ def test_failures_beyond_those_declared_void_the_trial(tmp_path):
 @pytest.mark.parametrize(
     ("trial", "says"),
     [
-        (QUICK | {"backlog": 100}, "backlog: a capacity trial works out its own"),
+        (QUICK | {"backlog": 100}, "backlog: a capacity trial chooses its own backlog"),
         (QUICK | {"groups": 50, "hot_groups": "3=50%"}, "hot_groups: a capacity trial would measure those groups"),
         (QUICK | {"groups": 50, "errors": "1%"}, "errors: a failure blocks its FIFO group"),
         (QUICK | {"partial_batch": False, "record_failures": "1%"}, "record_failures: a failure slows a mapping"),
