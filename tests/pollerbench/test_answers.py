@@ -3,11 +3,14 @@
 import json
 import re
 import shlex
+import threading
 
 import pytest
 import typer
 
+from accounts import SPIKE, emulated_account, write_plan
 from command import pollerbench
+from pollerbench.cli import waiting
 from pollerbench.cli.main import build_app
 from pollerbench.cli.overview import COMMANDS
 
@@ -72,3 +75,51 @@ def test_audit_rehearses_on_example_mappings_and_never_reads_the_users_account()
         [("orders", "at_risk", ["ceiling"]), ("emails", "wasteful", [])],
     )
     assert "--simulate does not read" in pollerbench("audit", "--simulate", "--region", "eu-west-1", expect=2).stderr
+
+
+def test_the_cost_comes_with_its_high_end_where_that_is_much_higher():
+    arguments = ["size", *WORKLOAD, "--baseline", 100]
+    cost = json.loads(pollerbench(*arguments, "--json").stdout)["recommended"]["usd_month"]
+    assert f"It is ${cost['total']['high']:,.0f} if producers never batch." in pollerbench(*arguments).stdout
+
+
+def test_a_plans_setting_is_not_called_todays(tmp_path):
+    pollerbench("size", *WORKLOAD, "--plan", "plan.toml", cwd=tmp_path)
+    assert pollerbench("size", "plan.toml", cwd=tmp_path).stdout.startswith("Use the setting that you gave, Minimum")
+
+
+def test_no_run_on_aws_is_suggested_that_would_be_refused_or_could_not_pass(tmp_path):
+    slowing = ["--slo", "p99 < 1m", "--slowdown", "100=1x,200=3x", "--plan", "slowing.toml"]
+    hopeless = ["--slo", "p99 < 0.5s", "--min-pollers", 2, "--plan", "hopeless.toml"]
+    for options in (slowing, hopeless):
+        next_step = pollerbench("size", *WORKLOAD, *options, cwd=tmp_path, expect=None).stdout.partition("Next: ")[2]
+        assert "pollerbench" in next_step and "--aws" not in next_step
+
+
+def test_a_setting_that_missed_is_not_labelled_as_the_one_to_use(tmp_path):
+    for slo, label in (("max < 20s", "\nSetting: "), ("max < 0.1s", "\nTried: ")):
+        plan = write_plan(tmp_path, SPIKE | {"slo": slo})
+        assert label in pollerbench("run", plan, "--simulate", cwd=tmp_path, expect=None).stdout
+
+
+def test_the_command_that_check_suggests_asks_the_same_question(tmp_path):
+    plan = write_plan(tmp_path, SPIKE, SPIKE | {"name": "slow one", "duration": "30s"})
+    answer = pollerbench("check", plan, "--trial", "slow one", "--assume", "slots=3", expect=1).stdout
+    sized = pollerbench(*shlex.split(re.search("^  pollerbench (.*)", answer, re.MULTILINE)[1]), expect=1).stdout
+    assert "slots=3" in sized and "age of 30 s" in sized
+
+
+def test_size_says_when_production_makes_it_lift_todays_maximum():
+    with emulated_account("example=1") as account:
+        uuid = min(one["UUID"] for one in account.mappings())
+        answer = pollerbench("size", "--mapping", uuid, "--slo", "p99 < 30s", "--explain", env=account.env).stdout
+    assert "This allows more than today's maximum of 30 invocations" in answer
+    assert not re.search("no setting .*is enough|The cap is 30", answer)
+
+
+def test_no_status_covers_a_prompt_before_there_is_something_to_say(capsys, monkeypatch):
+    monkeypatch.setattr(waiting, "_QUIET_S", 0)
+    asked = threading.Event()
+    with waiting.showing(lambda: asked.set() or ""):
+        assert asked.wait(10)
+    assert capsys.readouterr().err == ""
