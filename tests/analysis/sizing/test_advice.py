@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from pollerbench.cli.main import build_app
 
-pytestmark = pytest.mark.usefixtures("without_side_figures")
+pytestmark = pytest.mark.usefixtures("without_side_figures", "without_remedies", "without_working")
 
 APP = build_app()
 ORDERS = (
@@ -38,7 +38,12 @@ def command(arguments, expect=0):
 
 
 def sentence(output):
-    return " ".join(output.split("\n\n")[1].split())
+    """The headline, and the labelled points below it."""
+    return " ".join(" ".join(output.split("\n\n")[:2]).split())
+
+
+def words(output):
+    return " ".join(output.split())
 
 
 def text_to_paste(output, form):
@@ -46,8 +51,8 @@ def text_to_paste(output, form):
     return output.partition(f"The setting as {form}\n")[2].partition("\n# Add these")[0]
 
 
-def number_after(words, text):
-    return int(re.search(rf"{words} ([\d,]*\d)", text)[1].replace(",", ""))
+def number_after(name, text):
+    return int(re.search(rf"{name} ([\d,]*\d)", text)[1].replace(",", ""))
 
 
 def planned():
@@ -83,12 +88,12 @@ def paste(text, consumer, read):
     for name in re.findall(r"^# Only if .*\n#   (?:Delete the )?(\w+)", text, re.MULTILINE):
         consumer["mapping"].pop(name, None)
     comments = text.replace("\n# ", " ")
-    longest = re.search(r"Lower either timeout to (\d+) s", comments)
+    longest = re.search(r"Lower both timeouts to (\d+) s", comments)
     receives = re.search(r"raise its maxReceiveCount to at least (\d+)", comments)
     assumed = {"eserved": "no reserved concurrency", "elay": "no delivery delay", "etention": "a retention of 4 days"}
     for values in (consumer["function"], consumer["queue"]):
         for name, value in list(values.items()):
-            if any(part in name and words in comments for part, words in assumed.items()):
+            if any(part in name and phrase in comments for part, phrase in assumed.items()):
                 del values[name]
             elif longest and "timeout" in name.lower():
                 values[name] = min(value, int(longest[1]))
@@ -186,8 +191,8 @@ def test_the_text_shortens_no_timeout_where_longer_ones_will_do():
 @pytest.mark.parametrize("asked", ["--slo 'max < 5m'", "--slo 'p90 < 2m' --groups 500"])
 def test_the_text_says_why_it_shortens_timeouts_where_retries_must_be_prompt(asked):
     output = command(f"size {RARE_FAILURES} {asked} --show cli")
-    assert "a visibility timeout of at most 66 s" in sentence(output)
-    assert "Lower either timeout to 66 s if it is above that" in output.replace("\n# ", " ")
+    assert "visibility timeout 1 to 66 s" in sentence(output)
+    assert "Lower both timeouts to 66 s if they are higher" in output.replace("\n# ", " ")
     consumer = {"mapping": {}, "function": {"Timeout": 300}, "queue": {"VisibilityTimeout": 1800}}
     assert_passes_once_pasted(f"{RARE_FAILURES} {asked}", consumer)
 
@@ -195,7 +200,7 @@ def test_the_text_says_why_it_shortens_timeouts_where_retries_must_be_prompt(ask
 def test_the_timeouts_that_it_rests_on_are_the_least_that_will_do():
     asked = "--size 1KB --duration 4s --batch-window 0s --peak 5 --hold 1m --slo 'p99 < 1m'"
     output = command(f"size {asked} --show cloudformation")
-    assert "a function timeout of at least 5 s and a visibility timeout of at least 5 s" in sentence(output)
+    assert "function timeout 5 s or more and visibility timeout 5 s or more" in sentence(output)
     assert "VisibilityTimeout: 30" in output, "a queue that states none must not fall below SQS's default"
     assert_passes_once_pasted(asked, {"mapping": {}, "function": {"Timeout": 1}, "queue": {"VisibilityTimeout": 1}})
 
@@ -203,18 +208,26 @@ def test_the_timeouts_that_it_rests_on_are_the_least_that_will_do():
 @pytest.mark.parametrize(
     ("keys", "cause", "mended"),
     [
-        ('errors = "1%"\nmax_receives = 1', "maxReceiveCount is 1", "a maxReceiveCount of at least 4"),
-        ('batch_window = "40s"\nvisibility_timeout = "30s"', "hold a message for 41 s", "timeout of at least 42 s"),
+        ('errors = "1%"\nmax_receives = 1', "maxReceiveCount is 1", "maxReceiveCount 4 or more"),
+        ('batch_window = "40s"\nvisibility_timeout = "30s"', "hold a message for 41 s", "timeout 42 s or more"),
         ('errors = "1%"\n[size]\nretention = "2m"', "its retention of 120 s", "retention from 120 s to 4 days"),
     ],
 )
 def test_size_applies_checks_rules_to_todays_setting_and_to_its_advice(keys, cause, mended):
     trial = 'size = "1KB"\nduration = "1s"\nslo = "p90 < 3m"\nprofile = [{ rate = 20, hold = "1m" }]'
     Path("own.toml").write_text(f"[[trial]]\n{trial}\n{keys}")
-    assert cause in " ".join(command("check own.toml", expect=1).split())
+    assert cause in words(command("check own.toml", expect=1))
     said = sentence(command("size own.toml --plan plan.toml"))
     assert (cause in said, mended in said, "meets the SLO" in said) == (True, True, False), said
     assert "PASS" in command("check plan.toml")
+
+
+def test_a_broken_rule_is_named_without_an_slo_too():
+    trial = 'size = "1KB"\nduration = "1s"\nerrors = "1%"\nmax_receives = 1\nprofile = [{ rate = 20, hold = "1m" }]'
+    Path("own.toml").write_text(f"[[trial]]\n{trial}")
+    said = sentence(command("size own.toml"))
+    assert "The queue's maxReceiveCount is 1." in said
+    assert "Keep today's setting" not in said
 
 
 def test_a_cap_is_no_higher_than_the_reservation():
@@ -225,17 +238,17 @@ def test_a_cap_is_no_higher_than_the_reservation():
 
 
 def test_without_an_slo_a_backlog_does_not_take_the_whole_account():
-    said = sentence(command("size --size 3KB --duration 2s --batch 1 --backlog 200000"))
-    assert number_after("MaximumConcurrency", said) == 500
-    assert "Give --slo to find the least" in said
+    output = command("size --size 3KB --duration 2s --batch 1 --backlog 200000 --explain")
+    assert number_after("MaximumConcurrency", sentence(output)) == 500
+    assert "Give --slo to find the least" in words(output)
 
 
 def test_the_sentence_the_text_and_the_plan_name_the_same_settings():
     output = command(f"size {ORDERS} --batch 20 --batch-window 2s --plan plan.toml --show all")
     said, trial = sentence(output), planned()
     assert (trial["batch"], trial["batch_window"], trial["visibility_timeout"]) == (20, "2s", "30s")
-    assert "batch size of 20, a batching window of 2 s, ReportBatchItemFailures" in said
-    assert "visibility timeout of 30 s" in said
+    assert "Batch size 20, batching window 2 s, ReportBatchItemFailures" in said
+    assert "visibility timeout 30 s," in said
     for form in ("CDK", "CloudFormation", "Terraform", "AWS CLI"):
         text = re.sub("#.*", "", output.partition(f"The setting as {form}\n")[2].partition("The setting as")[0])
         for setting in (
@@ -249,7 +262,7 @@ def test_the_sentence_the_text_and_the_plan_name_the_same_settings():
 
 def test_the_plan_holds_the_reservation_and_passes_check():
     said = sentence(command(f"size {NEAR_THE_QUOTA} --plan plan.toml"))
-    assert planned().get("reserved_concurrency") == number_after("reserved concurrency of", said)
+    assert planned().get("reserved_concurrency") == number_after("reserved concurrency", said)
     assert planned()["max_pollers"] == number_after("MaximumPollers", said)
     assert "PASS" in command("check plan.toml")
 
@@ -264,7 +277,7 @@ def test_an_advised_reservation_does_not_limit_the_next_answer_but_an_edited_one
 
 
 def test_a_backlog_is_capped_near_what_will_do_and_the_margin_is_stated():
-    said = sentence(command(f"size {BACKLOG} --plan plan.toml"))
+    said = words(command(f"size {BACKLOG} --plan plan.toml --explain"))
     cap = number_after("MaximumConcurrency", said)
     assert 75 < cap < 130  # 500,000 batches of about 0.29 s in 1,800 s take 80 at once
     least = number_after("A cap of", said)
@@ -304,7 +317,7 @@ def test_the_age_alarm_leaves_out_the_delay_as_its_metric_does():
 @pytest.mark.parametrize(
     "arguments",
     [
-        "--size 200KB --duration 8s --baseline 5 --peak 500 --hold 5m --slo 'p99 < 30s'",
+        "--size 200KB --duration 8s --baseline 5 --peak 500 --hold 5m --batch-window 0s --slo 'p99 < 30s'",
         "--size 1KB --duration 8s --batch 1 --baseline 5 --peak 500 --hold 2m --slo 'max < 10m' --record-failures 0.2%",
         "--size 1KB --duration 1s --batch 1 --peak 2000 --hold 1m --slo 'p99 < 1m' --account-concurrency 3000",
         NEAR_THE_QUOTA,
@@ -312,8 +325,8 @@ def test_the_age_alarm_leaves_out_the_delay_as_its_metric_does():
     ],
 )
 def test_every_printed_command_is_accepted(arguments):
-    output = command(f"size {arguments} --plan plan.toml", expect=None)  # a plan can come without a recommendation
-    printed = re.findall(r"^pollerbench (.*)", output, re.MULTILINE)
+    output = command(f"size {arguments} --plan plan.toml --explain", expect=None)  # a plan needs no recommendation
+    printed = re.findall(r"^ *pollerbench (.*)", output, re.MULTILINE)
     assert {line.split()[0] for line in printed} == {"run", "prove"}
     for number, line in enumerate(printed):
         # In place of AWS, a simulated account with the same quota.
@@ -324,8 +337,8 @@ def test_every_printed_command_is_accepted(arguments):
 
 def test_a_proof_gives_its_whole_setting_too():
     asked = "--size 1KB --duration 2s --batch 20 --errors 0.01% --peak 20 --hold 20s --slo 'p90 < 1m' --cap 30"
-    said = " ".join(command(f"prove {asked} --simulate --out proof").split())
-    assert "a batch size of 20, a batching window of 1 s, ReportBatchItemFailures, a function timeout of" in said
+    said = words(command(f"prove {asked} --simulate --out proof"))
+    assert "batch size 20, batching window 1 s, ReportBatchItemFailures, function timeout 3 s or more" in said
     summary = Path("proof/summary.md").read_text()
     for line in (
         "batch_size = 20",
@@ -353,7 +366,7 @@ profile = [{ rate = 1200, hold = "30s" }]
 
 def test_a_reservation_that_holds_the_cap_gives_one_answer_with_its_risk():
     Path("own.toml").write_text(WITHIN_ITS_RESERVATION)
-    said = sentence(command("size own.toml --plan plan.toml"))
+    said = words(command("size own.toml --plan plan.toml"))
     assert "No setting" not in said
     assert "Only the function's reserved concurrency keeps it within the cap of 80" in said
     assert "throttles" in said

@@ -18,7 +18,7 @@ from experiment.plan.plans import read_plan
 from experiment.traffic.series import Series
 from pollerbench.cli.main import build_app
 
-pytestmark = pytest.mark.usefixtures("without_side_figures", "with_given_batching")
+pytestmark = pytest.mark.usefixtures("without_side_figures", "with_given_batching", "without_working")
 
 APP = build_app()
 SALE = "--size 3KB --duration 250ms --baseline 500 --peak 10000 --hold 20m --slo 'p99 < 10s'"
@@ -27,8 +27,12 @@ SMALL = "--size 3KB --duration 1s --baseline 20 --peak 700 --hold 15s --slo 'p99
 
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
-    """--json is spared from judging all 199 minimums, which `test_size` covers."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def with_working(without_working, monkeypatch):
+    """But for all 199 minimums, which `test_size` covers."""
     monkeypatch.setattr("analysis.sizing.answer.decide", lambda scenario, **_: decide(scenario))
 
 
@@ -43,9 +47,8 @@ def size(arguments, expect=0):
 
 
 def said(arguments, expect=0):
-    """What stands above the first table."""
-    text = command(f"size {arguments}", expect)
-    return " ".join(text[: text.index("\nSetting ")].split())
+    """The short answer, unless the arguments have --explain."""
+    return " ".join(command(f"size {arguments}", expect).split())
 
 
 def scaling(option):
@@ -76,9 +79,9 @@ EVERY_KEY = (
         "--size 3KB --duration 1s --traffic long.csv --scale 2 --slo 'p99 < 1m'",
     ],
 )
-def test_the_written_plan_gives_the_same_answer(arguments, tmp_path):
+def test_the_written_plan_gives_the_same_answer(arguments, tmp_path, with_working):
     write_rows(tmp_path / "short.csv", 60, [50, 700, 50])
-    write_rows(tmp_path / "long.csv", 30_000, [1, 9, 1])
+    write_rows(tmp_path / "long.csv", 15_000, [1, 9, 1])  # longer than a trial may last
     (tmp_path / "plans").mkdir()
     first, again = size(f"{arguments} --plan plans/p.toml"), size("plans/p.toml")
     for key in ("recommended", "oldest_first", "options", "peak_eps", "total_messages", "slo", "workload", "burst"):
@@ -95,7 +98,7 @@ def test_every_key_reaches_the_plan(tmp_path):
     assert {key: str(table[key]) for key in typed} == typed
 
 
-def test_options_outrank_the_plan():
+def test_options_outrank_the_plan(with_working):
     size(f"{SMALL} --plan p.toml")
     for change in ("--duration 500ms", "--peak 500", "--hold 20s", "--slo 'p99 < 30s'", "--db-connections 400"):
         changed, direct = size(f"p.toml {change}"), size(f"{SMALL} {change}")
@@ -145,18 +148,20 @@ def test_todays_setting_is_a_row_with_its_result_and_cost():
     current = sizing["current"]
     assert (sizing["peak_eps"], sizing["total_messages"], size(SMALL)["current"]) == (700, 10_500, None)
     assert (scaling(current), current["meets_slo"], current["floor_usd_month"]) == ((2, 3, None), False, 13.51)
-    text = command(f"size {arguments}")
+    text = command(f"size {arguments} --explain")
     assert re.search(rf"minimum 2 \(today\) .* \$13.51 +\${current['usd_month']['likely']:,.2f}", text)
     assert "MaximumPollers 3, misses the SLO" in text
     assert "can exceed the cap of 800" in said(f"{SMALL} --min-pollers 20 --db-connections 1000")
     assert "a peak of 700 a second and 10,500 messages in all" in text
 
 
-def test_the_likely_total_lies_in_the_range_and_is_its_low_end_for_busy_pollers():
+def test_the_likely_total_lies_in_the_range_and_is_its_low_end_for_busy_pollers(with_working):
     sizing = size(SMALL)
     for cost in (option["usd_month"] for option in sizing["options"]):
         assert cost["total"]["low"] <= cost["likely"] <= cost["total"]["high"]
-    assert f"likely costs ${sizing['recommended']['usd_month']['likely']:,.2f} (" in sizing["headline"]
+    likely = sizing["recommended"]["usd_month"]["likely"]
+    assert f"Cost: About ${likely:,.0f} a month" in sizing["headline"]
+    assert f"which is likely ${likely:,.2f} Part Low (full batches) High" in said(f"{SMALL} --explain")
     busy = size("--size 3KB --duration 1s --baseline 1000 --peak 1000 --hold 1h")["recommended"]["usd_month"]
     assert busy["likely"] == pytest.approx(busy["total"]["low"], rel=0.001)
     assert busy["likely"] < busy["total"]["high"]
@@ -179,9 +184,9 @@ def test_the_likely_total_is_what_a_simulated_trial_costs(keys, rate, tmp_path):
 
 
 def test_alarms_are_printed_only_on_request():
-    plain, whole = command(f"size {SMALL}"), command(f"size {SMALL} --show cli")
-    assert all("update-event-source-mapping" in text for text in (plain, whole))
-    assert (plain.count("put-metric-alarm"), whole.count("put-metric-alarm")) == (0, 2)
+    texts = [command(f"size {SMALL} {option}") for option in ("", "--explain", "--show cli")]
+    assert ["update-event-source-mapping" in text for text in texts] == [False, True, True]
+    assert [text.count("put-metric-alarm") for text in texts] == [0, 0, 2]
 
 
 def test_the_answer_names_the_batching_that_it_changes(tmp_path):
@@ -190,7 +195,7 @@ def test_the_answer_names_the_batching_that_it_changes(tmp_path):
     kept = size("own.toml")["recommended"]
     assert (kept["mode"], kept["batch"], kept["batch_window_s"]) == ("provisioned", 100, 5)
     sizing = size("own.toml --batch any --batch-window any --plan p.toml")
-    assert "Change the batch size from 100 to 10 and the batch window from 5 s to 0 s" in sizing["headline"]
+    assert "Batch size 10 (now 100), no batching window (now 5 s)" in sizing["headline"]
     assert "--batch-size 10" in sizing["snippets"]["cli"]
     assert read_plan(tmp_path / "p.toml").trials[0].batch == 10
     assert "Remove MaximumConcurrency 900" in said(f"{SMALL} --max-concurrency 900")
@@ -214,7 +219,7 @@ def test_coarse_rows_come_with_the_largest_burst_that_the_setting_survives(tmp_p
     write_rows(tmp_path / "t.csv", 60, [50, 50, 200, 50, 50])
     sizing = size(asked)
     burst, (minimum, maximum, _) = sizing["burst"], scaling(sizing["recommended"])
-    assert f"The largest that the setting survives is {bare(burst['eps'])} a second" in said(asked)
+    assert re.search(rf"The setting survives the busiest row's [^.]*, at {bare(burst['eps'])} a second", said(asked))
     for seconds, survives in ((int(burst["seconds"]), True), (int(burst["seconds"]) - 1, False)):
         bunched = [12_000 // seconds] * seconds + [0] * (60 - seconds)
         write_rows(tmp_path / "t.csv", 1, [50] * 120 + bunched + [50] * 120)
@@ -222,30 +227,31 @@ def test_coarse_rows_come_with_the_largest_burst_that_the_setting_survives(tmp_p
         assert (sizing["current"]["meets_slo"], sizing["burst"]) == (survives, None)
 
 
-def test_it_says_when_batches_are_cut_short():
-    text = said("--size 1KB --duration 30s --batch 1000 --peak 500 --hold 90s --slo 'p99 < 33.3s'", expect=None)
+def test_it_says_when_batches_are_cut_short(without_remedies):
+    asked = "--size 1KB --duration 30s --batch 1000 --peak 500 --hold 90s --slo 'p99 < 33.3s'"
+    text = said(f"{asked} --explain", expect=None)
     assert re.search(r"Batches fill to only \d{3} of 1,000 messages, because no more polls fit", text)
-    assert "payload stops at 6 MB" in said("--size 1MB --duration 1s --peak 5 --hold 1m")
-    assert "Batches fill" not in said(SMALL)
+    assert "payload stops at 6 MB" in said("--size 1MB --duration 1s --peak 5 --hold 1m --explain")
+    assert "Batches fill" not in said(f"{SMALL} --explain")
 
 
 def test_it_says_how_hot_a_fifo_group_may_be():
-    asked = "--size 3KB --duration 180ms --groups 400 --peak 600 --hold 2m --slo 'p99 < 8s'"
+    asked = "--size 3KB --duration 180ms --groups 400 --peak 600 --hold 30s --slo 'p99 < 8s'"
     text = said(asked)
-    percent = float(re.search(r"one can carry at most ([\d.]+)% of the messages", text)[1])
+    percent = float(re.search(r"No FIFO message group may carry over ([\d.]+)% of the messages", text)[1])
     assert "high-throughput mode" in text
-    assert "can carry at most" not in said(f"{asked} --hot-groups 1={percent}%")
+    assert "may carry over" not in said(f"{asked} --hot-groups 1={percent}%")
     assert "Split the hot groups" in said(f"{asked} --hot-groups 1={1.5 * percent:g}%", expect=1)
 
 
 def test_a_backlog_needs_no_other_traffic():
     sizing = size("--size 3KB --duration 2s --batch 1 --backlog 200000 --account-concurrency 5000")
     assert sizing["recommended"]["drain_s"] == pytest.approx(446, rel=0.02)
-    assert "default mode clears the backlog in 4" in sizing["diagnosis"]
-    assert sizing["traffic"] == "200,000 messages waiting, then 0 more a second"
+    assert "Default mode must scale up: it clears the backlog in 4" in sizing["diagnosis"]
+    assert sizing["traffic"] == "200,000 messages waiting, then 0 new ones a second"
 
 
-def test_waiting_for_a_fifo_group_is_no_ramp_problem():
+def test_waiting_for_a_fifo_group_is_no_ramp_problem(without_remedies):
     sizing = size("--size 3KB --duration 5s --groups 20 --baseline 5 --peak 20 --hold 30s --slo 'p99 < 8s'", expect=1)
     assert sizing["problem"] == "neither"
     assert "earlier ones of their FIFO group" in sizing["diagnosis"]
@@ -264,10 +270,10 @@ def test_failures_that_block_fifo_groups_have_a_remedy():
 
 def test_a_quiet_queue_is_told_of_the_20_seconds_and_how_to_avoid_them():
     asked = "--size 1KB --duration 100ms --batch 2 --peak 0.01 --hold 1h --slo 'max < 10s'"
-    text = said(f"{asked} --batch-window 5s", expect=1)
+    text = said(f"{asked} --batch-window 5s --explain", expect=1)
     assert "may hold a batch for 20 s" in text
-    assert "Set the batch window to 0: then default mode is enough" in text
-    assert "20 s" not in said(asked)
+    assert "Set the batching window to 0: then default mode is enough" in text
+    assert "20 s" not in said(f"{asked} --explain")
 
 
 def test_a_maximum_that_could_take_the_account_comes_with_a_reservation():
@@ -343,7 +349,7 @@ def test_the_plan_has_the_live_consumers_tail_sizes_and_errors_and_says_what_it_
     assert (str(learnt.duration), learnt.errors, learnt.memory) == ("p50=180ms,p90=550ms,p99=1.4s,max=3s", 0.001, 1024)
     assert (learnt.size.mean, learnt.size.limit) == (pytest.approx(5000, rel=0.01), 60_000)
     for text in (" ".join(sizing["conditions"]), (tmp_path / "learnt.toml").read_text()):
-        assert "could not tell the cold start (--init) and records that fail" in text
+        assert "does not show the cold start (--init) and records that fail" in text
         assert "batches that held 4 of 10" in text
     assert scaling(size("learnt.toml")["recommended"]) == scaling(sizing["recommended"])
     assert json.loads(command("run learnt.toml --simulate --json --emulate account_concurrency=3000"))["trials"][0][
@@ -373,7 +379,7 @@ def test_a_live_redrive_policy_and_retention_are_judged_and_mended(live):
     sizing = size(MAPPING)
     assert "The queue's maxReceiveCount is 1." in sizing["today"]
     assert "Raise the queue's retention from 60 s to 4 days" in sizing["headline"]
-    least = re.search(r"a maxReceiveCount of at least (\d+)", sizing["headline"])[1]
+    least = re.search(r"maxReceiveCount (\d+) or more", sizing["headline"])[1]
     for text in sizing["snippets"].values():
         assert f"maxReceiveCount to at least {least}. Raise the queue's retention" in text.replace("\n# ", " ")
     live(max_receives=int(least))
@@ -409,7 +415,7 @@ def test_a_mapping_that_the_model_does_not_cover_is_refused(live, changes, messa
         size(MAPPING)
 
 
-def test_a_live_maximum_is_a_cap_until_it_is_lifted(live, tmp_path):
+def test_a_live_maximum_is_a_cap_until_it_is_lifted(live, tmp_path, without_remedies):
     live(mapping=MappingSetting(min_pollers=2, max_pollers=2), traffic=LIVE.traffic.scaled(15))
     sizing = size(f"{MAPPING} --plan learnt.toml", expect=1)
     assert [scaling(option) for option in sizing["options"]] == [(None, None, 20), (2, 2, None)]
@@ -417,4 +423,4 @@ def test_a_live_maximum_is_a_cap_until_it_is_lifted(live, tmp_path):
     assert read_plan(tmp_path / "learnt.toml").trials[0].poller_range == (2, 2)
     lifted = size(f"{MAPPING} --cap none --batch 5")
     assert (scaling(lifted["current"]), lifted["current"]["batch"]) == ((2, 2, None), 10)
-    assert "Change the batch size from 10 to 5" in lifted["headline"]
+    assert "Batch size 5 (now 10)" in lifted["headline"]

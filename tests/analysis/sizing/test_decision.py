@@ -42,6 +42,10 @@ def ask(arguments, base=BASE):
     return read_scenario(context.params)
 
 
+def short(arguments):
+    return answer(ask(arguments), working=False)
+
+
 @pytest.mark.parametrize(
     ("arguments", "default", "provisioned"),
     [
@@ -56,7 +60,7 @@ def ask(arguments, base=BASE):
     ],
 )
 def test_each_limit_sets_the_ceiling(arguments, default, provisioned):
-    options = [option_at(ask(arguments), place) for place in (0, 1)]
+    options = [option_at(ask(f"{arguments} --hold 1s"), place) for place in (0, 1)]
     assert [(option.ceiling_eps, option.ceiling_limit) for option in options] == [default, provisioned]
 
 
@@ -71,41 +75,44 @@ def test_ages_read_off_a_line_are_those_that_a_prediction_gives():
 
 
 def test_the_baseline_keeps_capacity_warm():
-    cold, warm = (answer(ask(f"--baseline {rate}")).options[0] for rate in (0, 500))
+    cold, warm = (short(f"--baseline {rate}").options[0] for rate in (0, 500))
     assert (cold.ramp_s, warm.ramp_s) == (19, 10)
     assert warm.peak_backlog == pytest.approx(500 * 10 / 2, rel=0.15)  # new invocations take a batch at once
 
 
 def test_a_ceiling_problem_names_the_free_increase_first():
-    sizing = answer(ask(f"--baseline 14000 --peak 15000 --slo 'p99 < 10s' {ROOMY}"))
+    sizing = short(f"--baseline 14000 --peak 15000 --slo 'p99 < 10s' {ROOMY}")
     assert (sizing.problem, sizing.recommended.mode) == ("ceiling", "provisioned")
     assert sizing.headline.startswith("First ask AWS Support to raise default mode's limit of 1,250")
     assert "AWS Support" in sizing.remedies[0]
-    from_idle = answer(ask(f"--peak 15000 --slo 'p99 < 10s' {ROOMY}"))
-    assert from_idle.headline.startswith("AWS Support raises")
-    assert "not enough" in from_idle.headline
+    from_idle = short(f"--peak 15000 --slo 'p99 < 10s' {ROOMY}")
+    assert from_idle.headline.startswith("Use provisioned mode")
+    assert re.search("AWS Support raises .* for free, but that alone is not enough", from_idle.diagnosis)
 
 
 def test_each_remedy_works_when_taken():
-    asked = "--duration 2s --peak 6000 --hold 10m --slo 'p99 < 20s'"
+    asked = "--duration 2s --peak 6000 --hold 2m --slo 'p99 < 20s'"
     sizing = answer(ask(asked))
     assert sizing.recommended is None
     assert "batch of 20" in sizing.remedies[0]
     assert "quota to 2,400" in sizing.remedies[1]
-    assert answer(ask(f"{asked} --batch 20")).recommended
-    assert answer(ask(f"{asked} --account-concurrency 2400")).recommended
+    assert short(f"{asked} --batch 20").recommended
+    assert short(f"{asked} --account-concurrency 2400").recommended
 
 
 @pytest.mark.parametrize(
     ("arguments", "remedy"),
     [
-        ("--groups 40 --slo 'p99 < 9s'", "Spread the messages over 200 groups: then provisioned mode is enough."),
+        (
+            "--groups 40 --hold 1m --slo 'p99 < 9s'",
+            "Spread the messages over 200 groups: then provisioned mode is enough.",
+        ),
         ("--db-connections 19 --retention 30m", "Raise the cap from 15 to "),
         ("--db-connections 25 --retention 30m", "Raise the queue's retention to 14 days"),
-        ("--slo 'p99 < 1s'", "Shorten the function. Relax the SLO: the best p99 age of any setting is 1"),
-        ("--slo 'max < 1s'", "Relax the SLO: the best max age of any setting is 1."),
+        ("--hold 30s --slo 'p99 < 1s'", "Shorten the function. Relax the SLO: the best p99 age of any setting is 1"),
+        ("--hold 30s --slo 'max < 1s'", "Relax the SLO: the best max age of any setting is 1."),
         (
-            "--size 256KB --peak 10000 --slo 'p99 < 10s' --account-concurrency 500",
+            "--size 256KB --peak 10000 --hold 1m --slo 'p99 < 10s' --account-concurrency 500",
             "over 13 queues, each with a minimum of 200 pollers, and raise the account's concurrency quota to 1,000",
         ),
     ],
@@ -131,21 +138,21 @@ def test_one_poller_is_singular():
     assert "needs 1 poller and 1 invocation at once" in " ".join(facts(answer(ask("--peak 5"))))
 
 
-def test_an_slo_shorter_than_the_function_blames_the_function():
+def test_an_slo_shorter_than_the_function_blames_the_function(without_remedies):
     sizing = answer(ask("--slo 'p99 < 1s'"))
     assert (sizing.problem, sizing.recommended) == ("neither", None)
-    assert "before any waiting, the SLO is missed with a p99 age of 1 s" in sizing.diagnosis
+    assert "no wait for a poller, the SLO is missed with a p99 age of 1 s" in sizing.diagnosis
 
 
 def test_default_mode_is_held_below_an_account_limit_that_it_would_reach():
-    assert answer(ask("--account-concurrency 150")).recommended.max_concurrency == 125  # the peak, and a quarter more
-    assert answer(ask("--account-concurrency 250")).recommended.max_concurrency is None
+    assert short("--account-concurrency 150").recommended.max_concurrency == 125  # the peak, and a quarter more
+    assert short("--account-concurrency 250").recommended.max_concurrency is None
 
 
 @pytest.mark.parametrize(
     ("arguments", "outlives"), [("", False), ("--retention 30m", True), ("--baseline 200", True), ("--hold 2d", True)]
 )
-def test_a_tight_cap_rules_out_provisioned_mode_and_may_lose_messages(arguments, outlives):
+def test_a_tight_cap_rules_out_provisioned_mode_and_may_lose_messages(arguments, outlives, without_remedies):
     sizing = answer(ask(f"--db-connections 19 --headroom 0 {arguments}"))
     assert (sizing.cap.max_concurrency, sizing.cap.max_pollers, len(sizing.options)) == (19, None, 1)
     assert sizing.cap.outlives_retention is outlives
@@ -187,12 +194,12 @@ def test_a_measurement_is_taken_for_its_own_workload(trial, arguments, tmp_path)
     ("trial", "arguments", "message"),
     [
         ({}, "--batch-window 5s", 'Run a plan with .* batch_window = "5s"'),
-        ({"batch_window": "5s"}, "", "It measured: .* a 5s window"),
+        ({"batch_window": "5s"}, "", "It measured: .* Batching window: 5 s"),
         ({}, "--groups 7", "Run a plan with .* groups = 7"),
-        ({"duration": "500ms"}, "--duration 100ms..900ms", "It measured: .* 500ms an invocation"),
-        (PER_MESSAGE, "--duration 100ms..900ms", "50ms a message"),
-        (PER_MESSAGE | {"fill": 4}, "--duration 500ms", "at a fill of 4"),
-        (PER_MESSAGE | {"per_message": "10ms..90ms"}, "--duration 100ms..900ms", "10ms..90ms a message"),
+        ({"duration": "500ms"}, "--duration 100ms..900ms", "It measured: .* Function duration: 500 ms\\."),
+        (PER_MESSAGE, "--duration 100ms..900ms", "duration: 50 ms for each message"),
+        (PER_MESSAGE | {"fill": 4}, "--duration 500ms", "Messages in a batch: 4"),
+        (PER_MESSAGE | {"per_message": "10ms..90ms"}, "--duration 100ms..900ms", "10 ms to 90 ms for each message"),
     ],
 )
 def test_a_measurement_is_not_stretched_to_a_similar_workload(trial, arguments, message, tmp_path):
@@ -214,7 +221,7 @@ def test_a_month_by_part():
 
 def proof(arguments, path, base=BASE):
     scenario = ask(arguments, base)
-    return answer(scenario, plan=path).plan, read_plan(path).trials[0]
+    return answer(scenario, plan=path, working=False).plan, read_plan(path).trials[0]
 
 
 def test_the_plan_warms_up_and_holds_the_real_peak(tmp_path):
@@ -225,9 +232,9 @@ def test_the_plan_warms_up_and_holds_the_real_peak(tmp_path):
 
 @pytest.mark.parametrize("account", [40, 150, 200, 300, 1000])
 @pytest.mark.parametrize("slo", ["max < 4s", "max < 1h"])
-def test_the_printed_command_passes_preflight(account, slo, tmp_path):
-    scenario = ask(f"--hold 1m --peak {min(1000, 8 * account)} --slo '{slo}' --account-concurrency {account}")
-    words = answer(scenario, plan=tmp_path / "plan.toml").plan.run_on_aws.split()
+def test_the_printed_command_passes_preflight(account, slo, tmp_path, without_remedies):
+    scenario = ask(f"--hold 20s --peak {min(1000, 8 * account)} --slo '{slo}' --account-concurrency {account}")
+    words = answer(scenario, plan=tmp_path / "plan.toml", working=False).plan.run_on_aws.split()
     share = float(words[words.index("--max-share") + 1]) if "--max-share" in words else 0.5
     ((attempt,),) = Allowance(account, share).waves(read_plan(tmp_path / "plan.toml").attempts)
     guard = attempt.guard_concurrency
@@ -273,7 +280,7 @@ def test_only_an_unedited_plan_is_replaced(tmp_path):
         ("--batch 100 --batch-window 0", '--batch-window: a batch above 10 needs a window of at least "1s"'),
         ("--headroom 20%", "--headroom: it has no effect without --db-connections"),
         ("--db-connections 100 --headroom 20", "write it like 20% or 0.2"),
-        ("--db-connections 2", "least cap is 2"),
+        ("--db-connections 2", "lowest MaximumConcurrency is 2"),
         ("--traffic t.csv", "--peak and --traffic"),
         ("--price poler_hour=1", "did you mean poller_hour"),
         ("--mapping uuid --scale 2", "--scale: it multiplies recorded traffic, which --peak replaces"),

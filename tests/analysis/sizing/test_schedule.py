@@ -16,7 +16,7 @@ from command import pollerbench_json
 from experiment.errors import InputError
 from pasting import CDK_APP, QUEUE, TEMPLATE, UUID, call_of, properties
 
-SALE = '--size 3KB --duration 250ms --baseline 50 --peak 3000 --hold 20m --slo "p99 < 5s" --batch-window 0s'
+SALE = '--size 3KB --duration 250ms --baseline 50 --peak 1000 --hold 20m --slo "p99 < 5s" --batch-window 0s'
 # Each is raised 15 minutes early, and lowered 15 minutes after its peak has ended.
 CRONS = {"cron(45 8 * * ? *)", "cron(15 18 * * ? *)", "cron(35 9 * * ? *)", "cron(5 19 * * ? *)"}
 
@@ -109,12 +109,12 @@ def test_whenever_a_deployment_comes_the_minimum_is_high_for_each_peak_and_soon_
 
 
 @pytest.mark.parametrize("peak_minute", [180, 540])
-def test_a_recorded_peak_lies_within_its_raised_time_wherever_the_file_starts(tmp_path, peak_minute):
+def test_a_recorded_peak_lies_within_its_raised_time_wherever_the_file_starts(tmp_path, peak_minute, short_answer):
     rates = (2000 if 0 <= minute % DAY_MINUTES - peak_minute < 30 else 50 for minute in range(2 * DAY_MINUTES))
     rows = "".join(f"{60 * minute},{rate}\n" for minute, rate in enumerate(rates))
     (file := tmp_path / "traffic.csv").write_text(f"seconds,rate\n{rows}")
     options = '--size 1KB --duration 250ms --slo "p99 < 5s" --batch-window 0s --peaks-at "09:00 UTC"'
-    sizing = pollerbench_json("size", *shlex.split(options), "--traffic", file)
+    sizing = short_answer(f"{options} --traffic {file}")
     assert sizing["scheduled"]["min_pollers_between"] == 2 < sizing["recommended"]["min_pollers"]
 
 

@@ -52,7 +52,7 @@ def test_large_messages_need_thousands_of_pollers_or_a_pointer():
 
 def test_ten_thousand_saturated_pollers():
     sizing = size(
-        "--size 3KB --duration 100ms --baseline 1,000,000 --peak 1000k --hold 1h --account-concurrency 100000"
+        "--size 3KB --duration 100ms --baseline 1,000,000 --peak 1000k --hold 1s --account-concurrency 100000"
     )
     cost = option(sizing, 200)["usd_month"]
     assert option(sizing, 200)["max_pollers"] == 10_000
@@ -61,7 +61,7 @@ def test_ten_thousand_saturated_pollers():
 
 
 def test_the_choice_is_the_cheapest_that_passes_by_the_cautious_age():
-    sizing = size(f"{SALE} --slo 'p99 < 10s'")
+    sizing = size(f"{SALE} --batch-window 0s --slo 'p99 < 10s'")
     chosen, cheaper, no_ramp = (sizing[key]["min_pollers"] for key in ("recommended", "oldest_first", "no_ramp"))
     assert sizing["problem"] == "ramp"
     assert cheaper < chosen < no_ramp == 100
@@ -73,15 +73,15 @@ def test_the_choice_is_the_cheapest_that_passes_by_the_cautious_age():
     assert sizing["example_reading"]["min_pollers"] is None  # even from 200, scaling up to 270 takes 47 s
 
 
-def test_the_terminal_gives_the_evidence_then_the_answer(tmp_path):
+def test_the_terminal_gives_the_answer_then_its_confidence_then_the_working(tmp_path):
     page = tmp_path / "size.html"
-    text = pollerbench("size", *SALE.split(), "--slo", "p99 < 2m", "--show", "all", "--html", page).stdout
-    evidence, _, answer, fares, diagnosis = text.splitlines()[:5]
-    assert evidence.startswith("documented")
+    text = pollerbench("size", *SALE.split(), "--slo", "p99 < 2m", "--show", "all", "--html", page, "--explain").stdout
+    answer, _, working = text.partition("What was sized")
     assert answer.startswith("Leave provisioned mode off")
-    assert "In its worst minute" in fares
-    assert diagnosis.startswith("Neither a ceiling nor a ramp problem")
-    assert all(f"The setting as {form}" in text for form in ("CDK", "CloudFormation", "Terraform", "AWS CLI"))
+    assert "Confidence: This simulates AWS's documented limits" in answer
+    assert "In its worst minute" in working
+    assert "Default mode scales up in time" in working
+    assert all(f"The setting as {form}" in answer for form in ("CDK", "CloudFormation", "Terraform", "AWS CLI"))
     assert "Leave provisioned mode off" in page.read_text()
 
 
@@ -115,12 +115,14 @@ def test_a_measurement_holds_for_its_own_workload_and_stays_emulated(tmp_path):
     assert sizing["basis"].startswith("emulated")
     assert sizing["eps_per_poller"] == round(min(trial.eps_per_poller.low for trial in result.trials), 6) < 30
     assert option(sizing, 2)["usd_month"]["likely"] < option(sizing, 30)["usd_month"]["likely"]
-    assert "It measured: 3KB messages, batch 10, 1s an invocation" in pollerbench(*arguments, "2s", expect=2).stderr
+    refusal = pollerbench(*arguments, "2s", expect=2).stderr
+    assert "It measured: Messages: 3 KB. Function duration: 1 s. Batch size: 10." in refusal
 
 
-def test_the_plan_passes_when_run_as_printed(tmp_path):
+def test_the_plan_passes_when_run_as_printed(short_answer, without_side_figures, tmp_path, monkeypatch):
     workload = "--size 1KB --duration 1s --peak 600 --hold 4s --slo 'max < 4.5s' --account-concurrency 150"
-    sizing = pollerbench_json("size", *shlex.split(workload), "--plan", "my plan.toml", cwd=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    sizing = short_answer(f"{workload} --plan 'my plan.toml'")
     assert sizing["recommended"]["mode"] == "provisioned"
     command = shlex.split(sizing["plan"]["run_locally"])
     assert {"--max-share", "account_concurrency=150"} <= set(command)
@@ -129,8 +131,9 @@ def test_the_plan_passes_when_run_as_printed(tmp_path):
     assert trial["settings"]["min_pollers"] == sizing["recommended"]["min_pollers"]
 
 
+@pytest.mark.usefixtures("without_side_figures", "without_remedies")
 @pytest.mark.parametrize(("bound", "low", "high"), [("--min-pollers 5", 5, 200), ("--max-pollers 50", 2, 50)])
-def test_a_plan_of_todays_setting_names_the_bound_that_was_left_to_aws(bound, low, high, tmp_path):
-    hopeless = f"--size 1KB --duration 2s --peak 100 --hold 1m --slo 'p99 < 1s' {bound} --plan plan.toml"
-    sizing = pollerbench_json("size", *shlex.split(hopeless), cwd=tmp_path, expect=1)
+def test_a_plan_of_todays_setting_names_the_bound_that_was_left_to_aws(bound, low, high, short_answer, tmp_path):
+    hopeless = f"--size 1KB --duration 2s --peak 100 --hold 1m --slo 'p99 < 1s' {bound}"
+    sizing = short_answer(f"{hopeless} --plan {tmp_path / 'plan.toml'}", expect=1)
     assert sizing["plan"]["notes"][0].startswith(f"It tries MinimumPollers {low} and MaximumPollers {high},")
