@@ -68,7 +68,8 @@ class Backlog:
         self.queued, self.capacity = queued[busy], capacity[busy]  # as the step starts
         clearing = scaler.time_to_clear(self.queued, self.capacity, self.rate)
         self.seconds = np.minimum(np.append(traffic.seconds, np.inf)[busy], clearing)
-        self.spells = np.flatnonzero((self.queued == 0) | (busy == 0))  # the first step of each
+        # The first step of each spell. Over a long step, even a negligible shortfall leaves a queue for the next.
+        self.spells = np.flatnonzero((self.queued == 0) | (np.diff(busy, prepend=-2) > 1))
 
     @property
     def ramp_s(self) -> float | None:

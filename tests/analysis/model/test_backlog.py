@@ -145,3 +145,9 @@ def test_the_model_predicts_an_emulated_spike(trial_keys, profile, tmp_path):
     assert measured.model == model
     assert each_second.max() == pytest.approx(model.peak_backlog, rel=0.02)
     assert (each_second[0], round(each_second[-1])) == (0, 0)
+
+
+def test_a_queue_that_only_rounding_left_is_a_spell_of_its_own():
+    backlog = backlog_of(traffic_of([(600, 100 + 1e-7), (60, 10)], before=100), Scaler(20, 100, 1))
+    assert (backlog.start.tolist(), backlog.spells.tolist()) == ([600], [0])
+    assert backlog.max_wait_s == pytest.approx(0, abs=1e-5)
