@@ -23,9 +23,17 @@ def lasting(text, commands):
     return re.sub(r"#[#.]*", "#", re.sub(f"{varying}|─+", "#", text)).split()
 
 
+def said(example):
+    return example.commands, lasting(example.shown or "", example.commands)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_a_pages_commands_run_in_order_and_print_what_it_shows(page, tmp_path):
-    for (commands, shown), printed in zip(examples(page), outputs(page, tmp_path), strict=True):
+    own = examples(page)
+    if page.name == "README.md":  # the walk-through runs the examples that the two share
+        shared = [said(one) for one in examples(ROOT / "docs/walkthrough.md")]
+        own = [one for one in own if said(one) not in shared]
+    for (commands, shown), printed in zip(own, outputs(page, tmp_path, own), strict=True):
         if shown is not None:
             assert lasting(printed, commands) == lasting(shown, commands), printed
         if page.name in ("README.md", "walkthrough.md"):

@@ -38,13 +38,13 @@ def examples(page):
     return [Example(*found.groups()) for found in EXAMPLE.finditer(page.read_text())]
 
 
-def outputs(page, folder):
-    """What each example of the page prints on stdout, when all are run in order in `folder`."""
+def outputs(page, folder, chosen=None):
+    """What each example of the page, or each chosen one, prints on stdout when they are run in order in `folder`."""
     for seed, name in enumerate(("before", "after")):
         if f"runs/{name}" in page.read_text():
             pollerbench("report", simulate_run(_EARLIER, [f"seed={seed}"], folder / "runs" / name).path)
     write_plan(folder, SPIKE).rename(folder / "sale.toml")
-    script = f"echo '{_BETWEEN}'\n".join(one.commands for one in examples(page)) + "wait"
+    script = f"echo '{_BETWEEN}'\n".join(one.commands for one in chosen or examples(page)) + "wait"
     for line, instead in INSTALLING.items():
         script = script.replace(line, instead)
     with emulated_account() as account:

@@ -63,7 +63,7 @@ def test_the_run_page(visit, reported):
         assert text in page.locator(selector).text_content()
         assert box["y"] + box["height"] <= WIDE["height"]
 
-    predictions = drawn(page, "#results .chart")
+    predictions = drawn(page, "#overview .chart")
     assert predictions.locator(".legendtext").all_text_contents() == [
         "measured",
         "formula",
@@ -100,7 +100,7 @@ def test_names_stay_text_and_a_phone_needs_no_sideways_scroll(visit, reported):
     page = visit(reported.path / "report.html", NARROW)
     assert MARKUP in page.locator("tbody th").all_text_contents()
     assert TAGGED in drawn(page, "#t10 .chart").locator(".gtitle").text_content()
-    spikes = drawn(page, "#results [aria-label='Message age']")
+    spikes = drawn(page, "#overview [aria-label='Message age']")
     assert TAGGED in spikes.locator(".ytick").all_text_contents()
     spikes.evaluate("chart => Plotly.Fx.hover(chart, { yval: 0 })")
     assert TAGGED in spikes.locator(".hoverlayer .legendtitletext").text_content()
