@@ -183,7 +183,7 @@ def _of_the_batching(asked: Scenario, decision: Decision, choice: Option) -> Ite
             delay = span(choice.consumer.behaviours.idle_poll)
             yield f"If the queue falls quiet, the window can delay a message {delay}."
         if not (asked.consumer.workload.per_message.high or choice.batch == 1):
-            yield f"--duration is taken as the time for {choice.batch:,} messages (see --per-message)."
+            yield f"--duration counts as the time for {choice.batch:,} messages (see --per-message)."
     if choice.batch > max(given.batch, limits.MESSAGES_PER_POLL):
         yield (
             f"The function must have the memory for {choice.batch:,} messages at once. AWS does not say how fast it"
