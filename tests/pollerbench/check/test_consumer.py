@@ -114,10 +114,10 @@ def test_a_function_that_raises_an_error_loses_no_record_without_partial_respons
 def test_the_answer_says_what_it_took_from_the_plan(check, planned):
     planned('duration = "250ms"\ntimeout = "7s"\nmax_receives = 9')
     template = cloudformation()
-    assert not any("from the plan" in note for note in check(template)["notes"])
+    assert not any("the plan's values are used" in note for note in check(template)["notes"])
     template["Resources"]["Orders"]["Properties"]["EventSourceArn"] = {"Fn::ImportValue": "orders-queue"}
     answer = check(template)
-    note = " ".join(note for note in answer["notes"] if "from the plan" in note)
+    note = " ".join(note for note in answer["notes"] if "the plan's values are used" in note)
     assert "a standard queue (not FIFO), no delay, a visibility timeout of 120 s, a maxReceiveCount of 9" in note
     assert answer["from_plan"] == ["fifo", "delay_s", "visibility_timeout_s", "max_receives", "retention_s"]
     assert answer["setting"]["timeout_s"] == 20
