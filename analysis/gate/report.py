@@ -13,7 +13,7 @@ from analysis.reports.answer import WARNINGS_TITLE, Answer, Bullets, marked
 from analysis.reports.markdown import answer_blocks
 from analysis.reports.tables import Cell, Table, Toned
 from analysis.reports.wording import NO_VALUE, listed, money, printable, span
-from analysis.sizing.wording.terms import basis_sentence, cost_words, margin_words
+from analysis.sizing.wording.terms import ONLY_EMULATED, basis_sentence, cost_words, margin_words
 from experiment.errors import Exit
 
 _FIX = "Make that change, and run `pollerbench check` again."
@@ -38,6 +38,8 @@ def answer_of_one(one: CheckAnswer, options: Sequence[str]) -> Answer:
         "Confidence": f"{basis_sentence(one.basis)} {one.age_basis}".rstrip(),
     }
     passed = "Nothing needs to change for this workload." if one.resource else _AGAINST
+    if ONLY_EMULATED in one.notes:
+        passed = "Run `pollerbench prove` on the plan with --aws. Then add --against to judge your template."
     return Answer(
         headline=marked(one.headline, one.evidence),
         tone="bad" if one.cause else "good",

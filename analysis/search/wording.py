@@ -159,7 +159,7 @@ def _against_size(evidence: Evidence, outcome: SearchState) -> Iterator[str]:
         return
     advice = "These trials did better. Save them with --plan, and `size` and `check` accept their setting."
     if evidence == "emulated":
-        advice = "Trust that until trials on AWS have done better too."
+        advice = "Use that setting until trials on AWS have done better too."
     cautious = f"because it allows for delivery in any order, slow scaling and bad luck. {advice}"
     if sized == "none":
         yield f"`size` finds no setting, {cautious}"
