@@ -156,6 +156,7 @@ def decide(
         is_proven=bool(proven and not seen),
         is_throttled=bool(choice and any(run.throttles for run in choice.runs)),
         capped_by_reservation=search.scenario.cap != scenario.cap,
+        lifts_cap=lifts_cap,
         batching=consumer,
         own_age_s=own_age_s,
         default_mode=diagnosis,

@@ -49,8 +49,7 @@ def _next_step(sizing: Sizing) -> tuple[str, list[str]]:
     if not sizing.recommended and (not plan or sizing.default_mode == Diagnosis.SLOW_FUNCTION):
         change = "Make one of those changes" if sizing.remedies else "Relax the SLO or lower the peak"
         return f"{change}, and run `pollerbench size` again.", []
-    workload = sizing.batching.workload
-    on_aws = bool(workload.function or not workload.slowdown)  # the test function cannot slow down there
+    on_aws = sizing.batching.workload.is_playable_on_aws
     if not plan:
         command = f"pollerbench {'prove' if sizing.slo else 'run'} plan.toml {'--aws' if on_aws else '--simulate'}"
         return f"Add --plan plan.toml, and test the setting with `{command}`.", []

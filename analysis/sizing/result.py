@@ -225,6 +225,7 @@ class Decision(Finding):
     is_proven: bool = Field(exclude=True)  # the recommendation is the setting that the plan's trials proved
     is_throttled: bool = Field(exclude=True)  # at times, under the recommended setting
     capped_by_reservation: bool = Field(exclude=True)  # no setting of the mapping both passes and keeps within the cap
+    lifts_cap: bool = Field(exclude=True)  # production showed the cap to be too low, and the advice goes beyond it
     batching: InstanceOf[Consumer] = Field(exclude=True)  # the scenario's consumer, with the batching that was chosen
     own_age_s: float = Field(exclude=True)  # the age with pollers to spare, which no setting can lower
     default_mode: Diagnosis = Field(exclude=True)

@@ -173,7 +173,7 @@ def plan_text(plan: Plan) -> str:
 def require_playable_on_aws(plan: Plan) -> None:
     """Refuse a slowdown, which the test function cannot play on AWS. Ignoring it would test a different workload."""
     for trial in plan.trials:
-        if trial.slowdown and not trial.function:
+        if not trial.is_playable_on_aws:
             raise InputError(
                 "slowdown: the test function cannot imitate it on AWS, where an invocation is not told how many others"
                 " are running. Nothing was created. Name your own function (--function, or function in the plan),"

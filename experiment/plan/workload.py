@@ -72,6 +72,11 @@ class Workload(Keys):
     def has_failures(self) -> bool:
         return bool(self.record_failures or self.errors)
 
+    @property
+    def is_playable_on_aws(self) -> bool:
+        """On AWS, the test function cannot slow down under load. Only the user's own function can."""
+        return bool(self.function or not self.slowdown)
+
     def named_invocation(self, batch: int) -> float:
         """The longest invocation that the plan spells out. A tail may pass the timeout, but this time may not."""
         each = self.per_message

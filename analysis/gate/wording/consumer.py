@@ -179,8 +179,7 @@ def _notes(gate: Gate, verdict: Judgement) -> Iterator[str]:
             f"The plan's proof is for {setting_words(proven)}, with the plan's function and queue, so the simulation"
             " judged this deployment."
         )
-    is_emulated = verdict.tried and verdict.tried.met and scenario.evidence == "emulated"
-    if is_emulated and not verdict.cause and verdict.prediction and not verdict.prediction.reaches(Goal.CAUTIOUS):
+    if verdict.tried and not verdict.cause and scenario.evidence == "emulated":
         yield ONLY_EMULATED
     if scenario.assumed:
         yield assumptions(scenario.assumed)

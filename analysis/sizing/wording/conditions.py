@@ -9,7 +9,7 @@ from analysis.model.throughput import FillLimit, Limit, Throughput
 from analysis.reports import calibration
 from analysis.reports.wording import bare, money, plural, rounded_money, span
 from analysis.result import Setting
-from analysis.sizing.margins import MIN_COARSE_S, can_take_the_account, concurrency_above_cap
+from analysis.sizing.margins import MIN_COARSE_S, can_take_the_account
 from analysis.sizing.result import Burst, Decision, Option, WhatIf
 from analysis.sizing.scenario import Scenario
 from analysis.sizing.wording.terms import ONLY_EMULATED, age_words, setting_words, statistic
@@ -31,7 +31,7 @@ def warnings(asked: Scenario, scenario: Scenario, decision: Decision) -> Iterato
         return
     yield from _of_the_traffic(scenario, decision)
     yield from _of_the_concurrency(scenario, decision, choice)
-    is_capped = bool(scenario.cap) and not _lifts_cap(scenario, decision)
+    is_capped = bool(scenario.cap) and not decision.lifts_cap
     yield from (_needs(one, choice, is_capped=is_capped) for one in _what_ifs(decision) if not one.meets_slo)
     yield from _of_the_batching(asked, decision, choice)
 
@@ -86,12 +86,6 @@ def _cost_of_doubt(scenario: Scenario, decision: Decision) -> float:
     return max(0, choice.usd_month.likely - likely.usd_month.likely)
 
 
-def _lifts_cap(scenario: Scenario, decision: Decision) -> bool:
-    """Whether production showed the cap to be too low, so that the recommendation goes beyond it."""
-    choice = decision.recommended
-    return bool(scenario.seen and choice and concurrency_above_cap(choice.consumer, scenario.cap))
-
-
 def _proof_overrules(scenario: Scenario, decision: Decision) -> bool:
     """Whether the recommendation passes only because of the plan's trials."""
     choice = decision.recommended
@@ -103,7 +97,7 @@ def _of_the_inputs(scenario: Scenario, decision: Decision) -> Iterator[str]:
     yield from scenario.doubts
     yield from calibration.doubts(consumer.calibration)
     is_todays = not (scenario.database or "cap" in scenario.table or decision.capped_by_reservation)
-    if cap and is_todays and _lifts_cap(scenario, decision):
+    if cap and is_todays and decision.lifts_cap:
         yield (
             f"This allows more than today's maximum of {cap:,} invocations at once. If that protects a database, give"
             " --db-connections."
@@ -169,7 +163,7 @@ def _of_the_concurrency(scenario: Scenario, decision: Decision, choice: Option) 
             f" {bare(throughput.delivered_by(units))} messages a second. Do not raise {name} above {units:,}, since"
             " more concurrency then only slows it."
         )
-    if workload.slowdown and not workload.function:
+    if not workload.is_playable_on_aws:
         yield (
             "The test function cannot slow down under load on AWS. To prove this setting there, give your own"
             " --function."
