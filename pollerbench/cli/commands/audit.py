@@ -9,7 +9,7 @@ import typer
 from experiment.errors import InputError
 from pollerbench.cli.environment import use_account, use_emulator
 from pollerbench.cli.options import Assume, AwsProfile, Explain, Json, Region, as_words
-from pollerbench.cli.output import answer_console, emit_json
+from pollerbench.cli.output import answer_console, emit_json, note
 from pollerbench.cli.waiting import showing
 
 _TIME = "like 2027-01-05T09:00 (UTC unless it has an offset), or 36h for 36 hours ago"
@@ -84,6 +84,7 @@ def _account(profile: str | None, region: str | None, *, simulate: bool) -> Iter
     """Point this process at the user's account, or at an emulator that lasts as long as the context."""
     if not simulate:
         use_account(profile, region)
+        note("Connecting to AWS.")
         yield
         return
     if profile or region:

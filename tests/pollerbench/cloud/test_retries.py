@@ -13,7 +13,7 @@ def test_an_endpoint_that_does_not_answer():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         done = pollerbench("audit", env=aimed_at(closed.getsockname()[1]) | {"AWS_MAX_ATTEMPTS": "2"}, expect=None)
-    assert done.stderr.startswith("AWS did not answer GetCallerIdentity. Retrying (attempt 2).\n")
+    assert done.stderr.startswith("Connecting to AWS.\nAWS did not answer GetCallerIdentity. Retrying (attempt 2).\n")
     assert done.returncode and "could not be reached" in done.stderr
 
 
